@@ -32,7 +32,7 @@ from roundel_models.wire.turns import (
 from roundel_values.json_values import clean, clean_text
 
 _MAX_TOKENS = 4096
-"""For a prompt that sets no limit, which the API does not allow. Every model can write so many."""
+"""The output limit for a prompt that sets none, which the API does not allow. Every model can write this many."""
 _MAX_OPTIONAL_KEYS, _MAX_UNIONS = 24, 16
 
 _GOOD_STOPS = ("end_turn", "tool_use", "stop_sequence")
@@ -60,11 +60,11 @@ class Anthropic:
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
         prompt = with_transcript(prompt)
-        return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
+        return await self._server.ask(self.request(prompt), _StreamedReply(prompt), on_text)
 
     @staticmethod
     def _adapted(body: Json) -> Json:
-        """The body as this server takes it. The clouds differ from Anthropic's own."""
+        """Adapt a request's body to this server. The clouds' adapters override it."""
         return body
 
 
@@ -99,14 +99,14 @@ def _request(prompt: TranscribedPrompt) -> Json:
 
 def _write(turn: UserTurn | ModelTurn, transcript: Transcript) -> list[Json]:
     if isinstance(turn, UserTurn):
-        return [{"role": "user", "content": _asked(turn)}]
+        return [{"role": "user", "content": _user_items(turn)}]
     content = _blocks((turn.opaque and apply_layout(turn, turn.opaque["layout"])) or [])
     if not content or transcript.seal(content) != turn.opaque["seal"]:
         content = _blocks(default_layout(turn))
     return [{"role": "assistant", "content": content}]
 
 
-def _asked(turn: UserTurn) -> list[Json]:
+def _user_items(turn: UserTurn) -> list[Json]:
     results = [
         {
             "type": "tool_result",
@@ -149,7 +149,7 @@ class _Block:
         return clean_text((self.start.get(key) or "") + "".join(self.added.get(key, ())))
 
 
-class _Answer(ReplyBuilder):
+class _StreamedReply(ReplyBuilder):
     def __init__(self, prompt: TranscribedPrompt) -> None:
         super().__init__(prompt)
         self._blocks: dict[int, _Block] = {}
@@ -162,13 +162,13 @@ class _Answer(ReplyBuilder):
             delta, added = event["delta"], self._blocks[event["index"]].added
             if delta["type"] == "text_delta" and (piece := delta["text"]):
                 added.setdefault("text", []).append(piece)
-                return self._say(piece)
+                return self._add_text(piece)
             if (key := _DELTAS.get(delta["type"])) and delta[key]:
                 added.setdefault(key, []).append(self._count(delta[key]))
         elif kind == "content_block_start":
             self._blocks[event["index"]] = _Block(start := event["content_block"])
             self._count(start, len(self._blocks))
-            return self._say(start.get("text") or "")
+            return self._add_text(start.get("text") or "")
         elif kind == "message_start":
             self._take_counts(event["message"].get("usage"))
         elif kind == "message_delta":
@@ -181,7 +181,7 @@ class _Answer(ReplyBuilder):
         return ""
 
     def _take_counts(self, counts: Json) -> None:
-        """Each is a total so far, and a later event need not repeat it."""
+        """Update the token counts. Each is a running total, and a later event need not repeat it."""
         for key in ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"):
             self._counts[key] = token_count(counts, key) or self._counts.get(key, 0)
 

@@ -11,7 +11,7 @@ from roundel_models.configured_model import load_provider
 from roundel_values.attachments import AttachmentContent, AttachmentRef, BadAttachment, is_data_url
 
 MAX_PROMPT_BYTES = 48 * 1024 * 1024
-"""Of the attachments of one request. A conversation that has more is compressed, as one that is too long."""
+"""The most bytes of attachments in one request. A conversation with more is compressed, as if it were too long."""
 
 
 def has_attachments(prompt: Prompt) -> bool:
@@ -28,11 +28,11 @@ def too_large(error: BadAttachment) -> Refused:
 
 
 def with_contents(prompt: Prompt, contents: Mapping[str, bytes]) -> Prompt:
-    """Each attachment has an https URL or a base64 `data:` URL. `contents` is by digest. Raises `Refused`.
+    """Replace a prompt's references by `data:` URLs, from `contents`, which is keyed by hash. Raises `Refused`.
 
-    It may import the provider, so call it in a thread.
+    This may import the provider, so call it in a thread.
     """
-    if has_attachments(prompt) and _would_drop_them(name := prompt.settings.provider):
+    if has_attachments(prompt) and _ignores_attachments(name := prompt.settings.provider):
         raise Refused(422, "model_unable", f"The provider {name} takes no attachments. Name another model.")
 
     def loaded(message: Message) -> Message:
@@ -46,8 +46,8 @@ def with_contents(prompt: Prompt, contents: Mapping[str, bytes]) -> Prompt:
 
 
 @lru_cache(maxsize=64)
-def _would_drop_them(provider: str) -> bool:
-    """A provider that reads only the text of messages would have its model answer without the files."""
+def _ignores_attachments(provider: str) -> bool:
+    """True if a provider reads only the text of messages, so that its model would answer without the files."""
     try:
         return not getattr(load_provider(provider), "takes_attachments", False)
     except Exception:  # Whoever needs the provider itself reports that.

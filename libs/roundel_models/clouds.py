@@ -23,7 +23,7 @@ class AzureOpenAI(OpenAI):
 class _ResoldClaude(Anthropic):
     @staticmethod
     def _adapted(body: Json) -> Json:
-        """Bedrock and Vertex refuse a mark for the cache on the request. It goes on the last block."""
+        """Move `cache_control` to the last block, since Bedrock and Vertex refuse it on the request."""
         if (mark := body.get("cache_control")) is None:
             return body
         *earlier, last = body["messages"]
@@ -51,13 +51,13 @@ class _VertexChat(OpenAICompatible):
 
     @staticmethod
     def request(prompt: Prompt) -> Json:
-        """Vertex wants a model's publisher before its name."""
+        """Build the request, with the model's publisher before its name, as Vertex requires."""
         body = OpenAICompatible.request(prompt)
         return body if "/" in body["model"] else body | {"model": f"google/{body['model']}"}
 
 
 class Vertex:
-    """Claude speaks Messages there, and every other model Chat Completions."""
+    """Vertex AI, where Claude uses the Messages API and every other model uses Chat Completions."""
 
     takes_attachments = True
 

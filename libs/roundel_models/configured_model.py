@@ -1,4 +1,4 @@
-"""One configured model: its breaker and its health, as this process has seen them."""
+"""One configured model, with its circuit breaker and its health as this process has seen them."""
 
 import asyncio
 from collections import deque
@@ -15,13 +15,13 @@ from roundel_models.provider import OnText, Provider, Reply
 from roundel_models.registry import FOR_TESTS, card_of
 
 HEALTH_SECONDS = 600
-"""Older calls are forgotten, or a model that is passed over for its health could never regain it."""
+"""How long a call counts towards health. Without a limit, a model that is skipped as unhealthy could never recover."""
 
-_PROBE_LOOK_SECONDS = 0.05
+_PROBE_POLL_SECONDS = 0.05
 
 
 def load_provider(name: str) -> type[Provider]:
-    """Importing an SDK takes a second, so call this in a thread."""
+    """Load a provider's class by name. Importing an SDK takes a second, so call this in a thread."""
     provider: type[Provider] = entry_points(group=EntryPointGroup.PROVIDERS)[name].load()
     return provider
 
@@ -30,7 +30,7 @@ class ConfiguredModel:
     def __init__(self, name: str, config: ModelConfig) -> None:
         self.card, self.config = card_of(name, config), config
         self.reasons_unmarked: bool | None = None
-        """Whether a reply has begun with reasoning that had no opening tag. None until one has had any text."""
+        """True if a reply has begun with reasoning that had no opening tag. None until a reply has had text."""
         self._provider: Provider | None = None
         self._loading = asyncio.Lock()
         self._breaker = Breaker(config.breaker)
@@ -39,7 +39,7 @@ class ConfiguredModel:
 
     @property
     def may_be_open(self) -> bool:
-        """Whether it may be an open model, whose server can leave reasoning in the text."""
+        """True if this may be an open-weights model, whose server can leave reasoning in the text."""
         return self.config.provider not in FOR_TESTS and self.card.output_limit is None
 
     @property
@@ -54,7 +54,7 @@ class ConfiguredModel:
         return "healthy" if share >= least.healthy else "degraded" if share >= least.degraded else "unhealthy"
 
     async def complete(self, prompt: Prompt, on_sent: Callable[[], None], on_text: OnText) -> Reply:
-        """Raises `ModelError`. While a probe is out, other calls wait to hear how it went."""
+        """Call the model through its circuit breaker. Calls wait while a probe is in flight. Raises `ModelError`."""
         provider = self._provider or await self.load()
         while not self._breaker.admits(monotonic()):
             if self.breaker == "open":
@@ -62,11 +62,11 @@ class ConfiguredModel:
                 raise ModelError(
                     ErrorClass.UNAVAILABLE, what, advice="", retry_after=self._breaker.opens_in(monotonic())
                 )
-            await asyncio.sleep(_PROBE_LOOK_SECONDS)
+            await asyncio.sleep(_PROBE_POLL_SECONDS)
         probe, worked = self._breaker.begin(), None
         on_sent()
         try:
-            reply = await self._in_time(provider, prompt, on_text)
+            reply = await self._with_timeout(provider, prompt, on_text)
             worked = True
             return reply
         except ModelError as error:
@@ -78,7 +78,7 @@ class ConfiguredModel:
             if worked is not None:
                 self._calls.append((at, worked))
 
-    async def _in_time(self, provider: Provider, prompt: Prompt, on_text: OnText) -> Reply:
+    async def _with_timeout(self, provider: Provider, prompt: Prompt, on_text: OnText) -> Reply:
         try:
             async with asyncio.timeout(self.config.timeout_seconds):
                 reply: object = await provider.complete(prompt, on_text)
@@ -95,7 +95,7 @@ class ConfiguredModel:
         return reply
 
     async def load(self) -> Provider:
-        """The first time, this imports the provider's SDK, which takes seconds."""
+        """Return the model's provider. The first call imports its SDK, which takes seconds."""
         async with self._loading:
             if self._provider is None:
                 self._provider = await asyncio.to_thread(lambda: load_provider(self.config.provider)(self.config))

@@ -1,4 +1,4 @@
-"""The classes of a model call's failure, each with whether it may pass and what the user can do."""
+"""The classes of a model call's failure, each with its code, whether it is retried, and advice for the user."""
 
 from enum import Enum
 
@@ -35,7 +35,7 @@ class ErrorClass(Enum):
 
     @property
     def is_outage(self) -> bool:
-        """Whether it counts towards the breaker. Any other failure is one request's, and says nothing of the next."""
+        """True if the failure counts towards the circuit breaker. Any other concerns only its own request."""
         return self.retryable and self not in (ErrorClass.EMPTY, ErrorClass.UNFINISHED)
 
 

@@ -10,7 +10,7 @@ class Family(NamedTuple):
     output_limit: int | None = None
     lacks: tuple[Ability, ...] = ()
     reserved: int = 0
-    """So many tokens of the listed window are only for the answer, however short that is."""
+    """How many tokens of the listed context window are only for the answer, however short that is."""
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
@@ -38,10 +38,10 @@ _FAMILIES = {
     r"deepseek-(chat|reasoner|v4)": Family(None, ("json", "vision")),
     r"deepseek-flash": Family(None, ("json",)),
 }
-"""By how a name begins. The first that matches counts."""
+"""The families, by a pattern for the start of a model's name. The first match counts."""
 
 
 def family_of(model: str) -> Family:
-    """Bedrock and Vertex put the maker before the name."""
+    """Find a model's family, ignoring the publisher that Bedrock and Vertex put before its name."""
     model = re.sub(r"^(.*\banthropic\.|google/)", "", model)
     return next((family for start, family in _FAMILIES.items() if re.match(start, model)), Family())

@@ -21,7 +21,7 @@ from roundel_models.wire.turns import ModelTurn, UserTurn, WireToolCall, apply_l
 from roundel_values.json_values import as_text, clean_text, digest
 
 _CANNOT_REASON = re.compile(r"(ft:)?(gpt-[34]|chatgpt-)")
-_FEWEST_TOKENS = 16
+_MIN_TOKENS = 16
 _STOPS = {
     "max_output_tokens": ErrorClass.OUTPUT_LIMIT,
     "max_messages": ErrorClass.OUTPUT_LIMIT,
@@ -47,7 +47,7 @@ class OpenAI:
             "input": items,
             "tools": [_tool(tool) for tool in prompt.tools] or None,
             "text": schema and {"format": {"type": "json_schema", **openai_format(schema)}},
-            "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _FEWEST_TOKENS),
+            "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _MIN_TOKENS),
             "store": False,
             "include": None if _CANNOT_REASON.match(settings.model or "") else ["reasoning.encrypted_content"],
             # The turns of one conversation share a key, which takes them to the machine that has its cache.
@@ -57,20 +57,20 @@ class OpenAI:
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
         prompt = with_transcript(prompt)
-        return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
+        return await self._server.ask(self.request(prompt), _StreamedReply(prompt), on_text)
 
 
 def _tool(tool: ToolSpec) -> Json:
-    """Not strict, which is the default here and would make every optional argument a required one."""
+    """Describe a tool. Strict mode, the default here, is off, since it would make every optional argument required."""
     function = {"type": "function", "name": wire_name(tool.name), "description": tool.description}
     return {**function, "parameters": wire_schema(tool.parameters).schema, "strict": False}
 
 
 def _write(turn: UserTurn | ModelTurn, transcript: Transcript) -> Iterator[Json]:
-    return _asked(turn) if isinstance(turn, UserTurn) else _said(turn)
+    return _user_items(turn) if isinstance(turn, UserTurn) else _model_items(turn)
 
 
-def _asked(turn: UserTurn) -> Iterator[Json]:
+def _user_items(turn: UserTurn) -> Iterator[Json]:
     for result in turn.results:
         output = [*map(for_responses, result.parts)] or result.text
         yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
@@ -80,7 +80,7 @@ def _asked(turn: UserTurn) -> Iterator[Json]:
         yield {"role": "user", "content": content}
 
 
-def _said(turn: ModelTurn) -> Iterator[Json]:
+def _model_items(turn: ModelTurn) -> Iterator[Json]:
     for kept, part in (turn.opaque and apply_layout(turn, turn.opaque)) or default_layout(turn):
         if isinstance(part, WireToolCall):
             call = {"call_id": part.id, "name": part.name, "arguments": as_text(part.arguments)}
@@ -92,7 +92,7 @@ def _said(turn: ModelTurn) -> Iterator[Json]:
             yield kept
 
 
-class _Answer(ReplyBuilder):
+class _StreamedReply(ReplyBuilder):
     def __init__(self, prompt: TranscribedPrompt) -> None:
         super().__init__(prompt)
         self._items: list[Json] = []
@@ -101,7 +101,7 @@ class _Answer(ReplyBuilder):
     def take(self, event: Json) -> str:
         kind = event.get("type")
         if kind == "response.output_text.delta":
-            return self._say(event["delta"])
+            return self._add_text(event["delta"])
         if kind == "response.output_item.done":
             self._keep(event["item"])
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
@@ -130,7 +130,7 @@ class _Answer(ReplyBuilder):
                 self.stop = "max_output_tokens"
         for item in [] if self._items else response.get("output") or ():
             self._keep(item)
-        return "" if self._text() else self._say("".join(map(_text_of, self._items)))
+        return "" if self._text() else self._add_text("".join(map(_text_of, self._items)))
 
     def reply(self) -> Reply:
         if self._error:
@@ -162,7 +162,10 @@ def _text_of(item: Json) -> str:
 
 
 def _layout(items: list[Json]) -> list[Json] | None:
-    """Reasoning is refused without the item that followed it, and an item's id without the reasoning before it."""
+    """Record the order of a reply's items, to send them back.
+
+    The API refuses reasoning without the item that followed it, and an item's id without the reasoning before it.
+    """
     items = list(items)
     while items and items[-1]["type"] == "reasoning":
         items.pop()

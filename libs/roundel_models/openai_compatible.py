@@ -21,8 +21,8 @@ from roundel_models.wire.turns import ModelTurn, UserTurn, wire_name
 from roundel_values.json_values import as_text
 
 _REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o[1-9]")
-_NOT_GEMINIS_OWN = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-"""What Google asks for in place of a signature, on a call that another model made."""
+_PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""The placeholder that Google requires for a signature, on a call that another model made."""
 
 _GOOD_STOPS = ("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn", "tool_use")
 _BAD_STOPS = {
@@ -64,7 +64,7 @@ class OpenAICompatible:
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
         prompt = with_transcript(prompt)
-        return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
+        return await self._server.ask(self.request(prompt), _StreamedReply(prompt), on_text)
 
 
 def _tool(tool: ToolSpec) -> Json:
@@ -73,11 +73,14 @@ def _tool(tool: ToolSpec) -> Json:
 
 
 def _write(turn: UserTurn | ModelTurn, transcript: Transcript) -> Iterable[Json]:
-    return _asked(turn) if isinstance(turn, UserTurn) else [_answered(turn, transcript.model.lower())]
+    return _user_items(turn) if isinstance(turn, UserTurn) else [_model_message(turn, transcript.model.lower())]
 
 
-def _asked(turn: UserTurn) -> Iterator[Json]:
-    """A tool's message holds only text, so its images and PDFs go in the user's message after it."""
+def _user_items(turn: UserTurn) -> Iterator[Json]:
+    """Write a user's turn.
+
+    A tool's message holds only text, so its images and PDFs go in the user's message after it.
+    """
     parts: list[Part] = []
     for result in turn.results:
         text, moved = text_and_rest(result.call_id, result.parts) if result.parts else (result.text, [])
@@ -91,13 +94,13 @@ def _asked(turn: UserTurn) -> Iterator[Json]:
         yield {"role": "user", "content": turn.text}
 
 
-def _answered(turn: ModelTurn, model: str) -> Json:
+def _model_message(turn: ModelTurn, model: str) -> Json:
     opaque = turn.opaque or {}
     message = {"role": "assistant", "content": turn.text if turn.text.strip() else None, **opaque.get("message", {})}
     if not turn.calls:
         return message
     unsigned = "gemini" in model and "reasoning_details" not in message
-    extras = opaque.get("calls") or ({"0": _NOT_GEMINIS_OWN} if unsigned else {})
+    extras = opaque.get("calls") or ({"0": _PLACEHOLDER_SIGNATURE} if unsigned else {})
     message["tool_calls"] = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.arguments)}}
         | ({"extra_content": extras[str(place)]} if str(place) in extras else {})
@@ -116,12 +119,12 @@ class _Call(PartialToolCall):
 
 @dataclass
 class _Detail:
-    """One of OpenRouter's `reasoning_details`. Its text comes in pieces, and its signature is valid for the whole."""
+    """An item of OpenRouter's `reasoning_details`. Its text comes in pieces, and its signature covers the whole."""
 
     fields: dict[str, Json]
     pieces: list[str] = field(default_factory=list)
 
-    def goes_on_with(self, fragment: Json) -> bool:
+    def continues_with(self, fragment: Json) -> bool:
         same = all(fragment.get(key) == self.fields.get(key) for key in ("type", "index"))
         return same and self.fields.get("type") in _DETAIL_TEXTS and not self.fields.get("signature")
 
@@ -130,15 +133,18 @@ class _Detail:
         return self.fields | ({_DETAIL_TEXTS[self.fields["type"]]: text} if text else {})
 
 
-class _Answer(ReplyBuilder):
-    """Servers leave out indexes and ids, send names late, and end a turn of calls with `stop`."""
+class _StreamedReply(ReplyBuilder):
+    """Builds a reply from chunks.
+
+    Servers omit indexes and ids, send names late, and end a turn of calls with `stop`.
+    """
 
     def __init__(self, prompt: TranscribedPrompt) -> None:
         super().__init__(prompt)
         self._calls: list[_Call] = []
         self._reasoning: list[str] = []
         self._details: list[_Detail] = []
-        self._refusal: list[str] = []
+        self._response_error: list[str] = []
         self._extra: Json = None
 
     def take(self, event: Json) -> str:
@@ -149,7 +155,7 @@ class _Answer(ReplyBuilder):
         for detail in delta.get("reasoning_details") or ():
             self._take_detail(detail)
         if refusal := delta.get("refusal"):
-            self._refusal.append(self._count(refusal))
+            self._response_error.append(self._count(refusal))
         self._extra = delta.get("extra_content") or self._extra
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
@@ -160,10 +166,10 @@ class _Answer(ReplyBuilder):
         content = delta.get("content") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
-        return self._say(content)
+        return self._add_text(content)
 
     def _take_detail(self, fragment: Json) -> None:
-        if not (self._details and self._details[-1].goes_on_with(fragment)):
+        if not (self._details and self._details[-1].continues_with(fragment)):
             self._details.append(_Detail(dict(fragment)))
         detail = self._details[-1]
         added = {key: value for key, value in fragment.items() if value and not detail.fields.get(key)}
@@ -191,8 +197,8 @@ class _Answer(ReplyBuilder):
             call.extra = extra
 
     def reply(self) -> Reply:
-        if self._refusal:
-            raise self._stopped(ErrorClass.REFUSAL, "".join(self._refusal))
+        if self._response_error:
+            raise self._stopped(ErrorClass.REFUSAL, "".join(self._response_error))
         if (stop := (self.stop or "").lower()) not in _GOOD_STOPS:
             raise self._stopped(_BAD_STOPS.get(stop, ErrorClass.UNFINISHED))
         message = self._message(list(self._calls))

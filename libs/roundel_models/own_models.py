@@ -1,4 +1,4 @@
-"""What is known of the model objects that `durable` agents bring: from `roundel.yaml`, or else from the registry."""
+"""Describes the model objects that `durable` agents bring: from `roundel.yaml`, or else from the registry."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -9,7 +9,7 @@ from roundel_models.registry import card_of
 
 
 def configured_as(own: FrameworkModel, configs: Mapping[str, ModelConfig]) -> str | None:
-    """The name of the configured model with that `model`, and among several the one at the same address."""
+    """Name the configured model with the same `model`. Among several, prefer the one at the same address."""
     same = [name for name, each in configs.items() if each.model == own.name]
     here = (name for name in same if (configs[name].base_url or "").rstrip("/") == (own.base_url or "").rstrip("/"))
     return next(here, same[0] if same else None)
@@ -22,7 +22,7 @@ def config_of(own: FrameworkModel, configs: Mapping[str, ModelConfig]) -> ModelC
 
 
 def with_cards(decision: WorkflowDecision, configs: Mapping[str, ModelConfig]) -> WorkflowDecision:
-    """The decision, with the card of each model that it asks."""
+    """Copy a workflow's decision, adding the card of each model that it calls."""
     commands = list(decision.commands)
     for nth, command in enumerate(commands):
         if own := command.own_model:

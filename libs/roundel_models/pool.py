@@ -1,4 +1,4 @@
-"""The configured models by name. Whatever happens in a call, it gives one outcome event."""
+"""Calls the configured models by name. Whatever happens, a call gives one outcome event."""
 
 import asyncio
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ logger = structlog.get_logger()
 
 @dataclass(slots=True)
 class ModelExchange:
-    """One call, and how far it has come."""
+    """One model call, and its progress."""
 
     prompt: Prompt
     request_seq: int
@@ -43,7 +43,7 @@ class ModelExchange:
     sent: bool = False
     pieces: list[str] = field(default_factory=list)
     written_bytes: int = 0
-    """Of the model's text so far, with the reasoning that `pieces` lacks."""
+    """The size of the model's text so far, including the reasoning that `pieces` lacks."""
     revision: int = 0
     """How often `pieces` were withdrawn."""
 
@@ -70,7 +70,7 @@ class ModelPool:
         return [ModelView(**dict(m.card), health=m.health, breaker=m.breaker) for m in self.models.values()]
 
     async def call(self, exchange: ModelExchange, on_text: OnText) -> ModelCompleted | ModelFailed:
-        """`on_text` must add each piece to the exchange."""
+        """Call a model, and return its outcome. `on_text` must append each piece to `exchange.pieces`."""
         prompt = exchange.prompt
         model = self.models.get(prompt.model)
         try:
@@ -99,7 +99,7 @@ class ModelPool:
         usage: Usage | None = None,
         wait: float | None = None,
     ) -> ModelFailed:
-        """If it may have been `billed`, and no usage says for how much, that is estimated."""
+        """Build the event of a failed call. If it may have been `billed` and has no `usage`, the usage is estimated."""
         _FAILURES.labels(error.code).inc()
         written, prompt = clean_text("".join(exchange.pieces)), exchange.prompt
         usage = usage or (_estimate(exchange, exchange.written_bytes) if billed or exchange.written_bytes else Usage())
@@ -145,7 +145,10 @@ async def _answer(model: ConfiguredModel, exchange: ModelExchange, on_text: OnTe
 
 
 async def _streamed(model: ConfiguredModel, exchange: ModelExchange, on_text: OnText, *, hold: bool) -> Reply:
-    """An unknown model may reason without an opening tag, so its first reply is held until its start has been seen."""
+    """Stream a reply without its reasoning.
+
+    An unknown model may reason without an opening tag, so its first reply is held until its start has been seen.
+    """
     prompt, timer = exchange.prompt, None
     on_trial = not hold and model.reasons_unmarked is None and model.may_be_open
     withdraw, expects_json = partial(_withdraw, exchange, on_text), prompt.output_schema is not None
@@ -158,14 +161,14 @@ async def _streamed(model: ConfiguredModel, exchange: ModelExchange, on_text: On
         exchange.written_bytes += weight(clean_text(piece))
         stream.add(piece)
         if on_trial and timer is None and piece.strip():
-            timer = asyncio.get_running_loop().call_later(_TRIAL_SECONDS, stream.let_go)
+            timer = asyncio.get_running_loop().call_later(_TRIAL_SECONDS, stream.release)
 
     try:
         reply = await model.complete(prompt, exchange.mark_sent, take)
     finally:
         if timer:
             timer.cancel()
-            stream.let_go()
+            stream.release()
     stream.end()
     return reply
 
@@ -178,7 +181,12 @@ def _withdraw(exchange: ModelExchange, on_text: OnText) -> None:
 
 
 def _failure(model: ConfiguredModel | None, prompt: Prompt, error: ModelError) -> Failure:
-    """Servers count the limit on an answer against the window. If that was a guess, a lower one is tried first."""
+    """Return an error's failure.
+
+    "Too long" under a guessed output limit becomes a bad request, so a lower one is tried.
+
+    Servers count the output limit against the context window.
+    """
     overflows = error.kind is ErrorClass.TOO_LONG and prompt.purpose != "summary"
     limit = prompt.settings.max_output_tokens or 0
     if overflows and model and not model.card.context_window and output_limits.may_be_too_high(model, limit):

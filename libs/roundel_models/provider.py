@@ -1,4 +1,4 @@
-"""What a provider is. More are added under the entry point group `roundel.providers`."""
+"""The interface of model providers. Register one under the entry point group `roundel.providers`."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -13,7 +13,7 @@ OnText = Callable[[str], None]
 class Reply(NamedTuple):
     message: AssistantMessage
     usage: Usage | None
-    """None if the provider reported none."""
+    """The tokens that the call used, or None if the provider reported none."""
 
 
 class Provider(Protocol):
@@ -21,9 +21,15 @@ class Provider(Protocol):
 
     @staticmethod
     def request(prompt: Prompt) -> Json:
-        """Exactly the body that `complete` sends. It depends on the prompt alone, so that it can be shown later."""
+        """Return exactly the body that `complete` sends.
+
+        It depends on the prompt alone, so that it can be shown later.
+        """
         ...
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
-        """Gives `on_text` each piece of the answer's text as it comes. Raises `ModelError`, and may be cancelled."""
+        """Call the model, giving `on_text` each piece of its text as it comes.
+
+        Raises `ModelError`, and may be cancelled.
+        """
         ...

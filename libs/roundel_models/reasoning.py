@@ -38,7 +38,7 @@ _MAY_START = re.compile(f"[{re.escape(''.join({mark[0] for mark in _LITERALS}))}
 _LONGEST = 1000
 """How many characters a stream holds back while they may be the start of a tag."""
 _AROUND = 12
-"""So many characters on each side of a tag tell whether it is only spoken of."""
+"""How many characters on each side of a tag are read, to tell whether the answer only mentions it."""
 
 _OPENS_A_QUOTE = re.compile(r"(^|[\s(])[`\"'“(]\Z")
 _IN_A_SENTENCE = re.compile(r"[\w,] \Z")
@@ -59,13 +59,13 @@ REASONS_UNMARKED = re.compile(r"deepseek-r1|qwq|-thinking", re.IGNORECASE)
 class StrippedReply(NamedTuple):
     answer: str
     unmarked: bool
-    """The text began with reasoning that had no opening tag."""
+    """True if the text began with reasoning that had no opening tag."""
     doubtful: bool = False
-    """The closing tag stood inside a sentence, so the answer may be only the end of one that speaks of the tag."""
+    """True if the closing tag was inside a sentence, so the answer may be only the end of one that mentions the tag."""
 
 
 def strip_reasoning(text: str, instructions: str = "") -> StrippedReply:
-    """The answer in a whole reply. A tag inside a JSON value is data."""
+    """Remove the reasoning from a whole reply. A tag inside a JSON value is data."""
     if not any(found[0] != "```" for found in _MARK.finditer(text)) or _is_json(text):
         return StrippedReply(text, False)
     for heeds_fences in (True, False):
@@ -116,7 +116,7 @@ class ReasoningFilter:
         self._heeds_fences, self._withdraw = heeds_fences, withdraw
         self._on_text, self._hold, self._expects_json = on_text, hold, expects_json
         self._passed_on = 0
-        """How many pieces of `answer`."""
+        """How many pieces of `answer` have been passed on."""
         self._unread = ""
         """The end of the text, while it may be the start of a tag."""
         self._before = ""
@@ -126,7 +126,7 @@ class ReasoningFilter:
         self._first = ""
         """The answer's first character that is not white space."""
         self._quoted_opening = False
-        """The answer has quoted an opening tag, and not yet the closing one."""
+        """True if the answer has quoted an opening tag, and not yet the closing one."""
         self._after_reasoning = self._in_string = self._escaped = False
 
     def add(self, piece: str) -> None:
@@ -138,7 +138,7 @@ class ReasoningFilter:
         self._read(self._unread, ended=True)
         self._pass_on()
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         """Stop holding the reply back, unless it reads as reasoning, or is not the JSON that is expected."""
         prose = self._expects_json and self._first not in _JSON_STARTS
         at_a_tag = self.mid_sentence or _MARK.match(self._unread)
@@ -195,7 +195,7 @@ class ReasoningFilter:
         return tag.strip("</>") == "reasoning" and "<reasoning>" in map(_canonical, _MARK.finditer(self._instructions))
 
     def _is_quoted(self, tag: str, following: str) -> bool:
-        """Whether the answer only speaks of a tag: in code, in a string, in quotation marks or as a noun."""
+        """True if the answer only mentions a tag: in code, in a string, in quotation marks or as a noun."""
         if self._in_string or self.fenced:
             return True
         if tag not in _CLOSING:
@@ -221,7 +221,10 @@ class ReasoningFilter:
         self.answer.append(text)
 
     def _follow_strings(self, text: str) -> None:
-        """No JSON string holds a line break, so a stray quotation mark in prose reaches no further than its line."""
+        """Track whether the text is inside a JSON string.
+
+        None holds a line break, so a stray quote affects only its line.
+        """
         for character in text:
             if character == "\n" or (character == '"' and not self._escaped):
                 self._in_string = character == '"' and not self._in_string

@@ -26,7 +26,7 @@ _HALF_HOURS = [timedelta(minutes=30 * nth) for nth in range(48)]
 
 
 def card_of(name: str, config: ModelConfig) -> ModelCard:
-    """What the configuration says wins."""
+    """Describe a model. Its configuration overrides the registry."""
     family = Family() if config.provider in FOR_TESTS else family_of(config.model or "")
     known: dict[str, Any] = {"output_limit": family.output_limit, "abilities": family.abilities}
     if not (config.price and config.context_window) and (listing := _listing(config)):
@@ -40,7 +40,7 @@ def card_of(name: str, config: ModelConfig) -> ModelCard:
 
 
 def cost_of(usage: Usage, config: ModelConfig) -> float | None:
-    """In USD. None if the model has no price."""
+    """Return the cost of some usage in USD, or None if the model has no price."""
     price = config.price
     if price is None and (listing := _listing(config)):
         price = _highest(listing, config, [datetime.now(UTC)], usage.input_tokens)
@@ -57,7 +57,7 @@ def cost_of(usage: Usage, config: ModelConfig) -> float | None:
 
 
 def _listing(config: ModelConfig) -> "ModelInfo | None":
-    """A server is known by its address. Behind any other, the provider may say whose model it is."""
+    """Find a model in genai-prices: by its server's address, or else by its provider."""
     url = config.base_url if (config.base_url or "").startswith("https://") else None
     provider = _LISTED_AS.get(config.provider)
     if config.provider in FOR_TESTS or not config.model or not (url or provider):
@@ -94,6 +94,6 @@ def _highest(listing: "ModelInfo", config: ModelConfig, times: list[datetime], t
 
 
 def _rate(value: Any, tokens: int | None) -> float:
-    """A prompt beyond the start of a tier pays that tier's rate for all of its tokens."""
+    """Return the rate for a prompt of so many tokens. Past the start of a tier, all its tokens pay that tier's rate."""
     reached = [tier.price for tier in getattr(value, "tiers", ()) if tokens is None or tokens > tier.start]
     return float(reached[-1] if reached else getattr(value, "base", value))

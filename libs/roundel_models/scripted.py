@@ -14,7 +14,7 @@ from roundel_models.provider import OnText, Reply
 
 
 class Scripted:
-    """The Nth reply answers a conversation that has had N-1, summarised or not."""
+    """Answers a conversation that has had N-1 replies, summarised or not, with the Nth reply of its script."""
 
     takes_attachments = True
 
@@ -51,7 +51,7 @@ class Scripted:
 
 
 class Rules(Scripted):
-    """The first rule whose condition holds gives the reply."""
+    """Answers with the first rule whose condition holds."""
 
     def _reply(self, prompt: Prompt, turn: int) -> ScriptedReply:
         first, last = (prompt.messages[index].model_dump(mode="json") for index in (0, -1))

@@ -1,4 +1,4 @@
-"""Where bubblewrap comes from: this machine, else conda-forge, else the distribution. The first job looks for it."""
+"""Runs jobs under bubblewrap, which the first job finds, or installs from conda-forge or the distribution."""
 
 import os
 import re
@@ -17,8 +17,8 @@ from roundel_stack.cache import cache_folder
 from roundel_stack.commands import try_run
 from roundel_stack.conda import install_conda_packages
 
-OLDEST = (0, 8)
-"""The first with `--disable-userns`."""
+MIN_VERSION = (0, 8)
+"""The oldest usable version, which is the first with `--disable-userns`."""
 RETRY_SECONDS = 60
 
 _NAMESPACES = (
@@ -28,7 +28,10 @@ _NAMESPACES = (
 
 
 def run(job: SandboxJob, cancelled: Cancelled = never) -> SandboxResult:
-    """Raises `NoSandbox` or `JobNotStarted`, and then nothing has run. `cancelled` is asked twenty times a second."""
+    """Run a job in the sandbox, polling `cancelled` twenty times a second.
+
+    Raises `NoSandbox` or `JobNotStarted`, and then nothing has run.
+    """
     search = _SEARCH.current()
     while not wait([search], TICK_SECONDS).done:
         if cancelled():
@@ -37,14 +40,14 @@ def run(job: SandboxJob, cancelled: Cancelled = never) -> SandboxResult:
 
 
 def find_bubblewrap() -> Path | None:
-    """One that is new enough and already on this machine."""
+    """Find a bubblewrap on this machine that is new enough."""
     installed = [Path(folder, "bwrap") for folder in os.get_exec_path() if Path(folder).is_absolute()]
     cache = cache_folder()
     return _first_usable([*installed, cache / "bubblewrap/bin/bwrap", cache / "debian-bubblewrap/usr/bin/bwrap"])
 
 
 def obtain_bubblewrap() -> Path:
-    """One that has been seen to work here."""
+    """Find or install bubblewrap, and check that it works here."""
     if sys.platform != "linux":
         raise NoSandbox("The sandbox is bubblewrap, which needs Linux. Run the tools service there.")
     return check_bubblewrap(find_bubblewrap() or _install())
@@ -62,7 +65,7 @@ def check_bubblewrap(bubblewrap: Path) -> Path:
 
 
 def _install() -> Path:
-    spec, failure = "bubblewrap>={}.{}".format(*OLDEST), "conda-forge did not give it:"
+    spec, failure = "bubblewrap>={}.{}".format(*MIN_VERSION), "conda-forge did not give it:"
     sources: dict[str, Callable[[], Path]] = {
         "conda-forge's package": lambda: install_conda_packages("bubblewrap", spec, failure=failure) / "bin/bwrap",
         "The system's package": lambda: unpack_debian_package("bubblewrap") / "usr/bin/bwrap",
@@ -81,13 +84,16 @@ def _install() -> Path:
 def _first_usable(programs: Iterable[Path]) -> Path | None:
     for program in filter(os.path.isfile, programs):
         version = re.search(r"(\d+)\.(\d+)", try_run([program, "--version"]) or "")
-        if version and (int(version[1]), int(version[2])) >= OLDEST:
+        if version and (int(version[1]), int(version[2])) >= MIN_VERSION:
             return program
     return None
 
 
 class BubblewrapLookup:
-    """One for all the jobs of a process, in a thread of its own so that a job can be cancelled while it installs."""
+    """The lookup that all jobs of a process share.
+
+    It has its own thread, so a job can be cancelled during an install.
+    """
 
     def __init__(self) -> None:
         self._lock = Lock()

@@ -1,4 +1,4 @@
-"""What is asked of the sandbox, and what comes back."""
+"""The sandbox's types: a job, its limits and its result."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class SandboxLimits:
     memory_bytes: int = 1024 * MIB
     """No process can allocate more, and the job is stopped if together they hold more."""
     processes: int = 128
-    """Threads count too."""
+    """The most processes and threads, counted together."""
     disk_bytes: int = 256 * MIB
     """The size of /tmp and of /dev/shm, and of any one file. A writable bind has no bound on its total."""
     output_bytes: int = MIB
@@ -33,7 +33,7 @@ class SandboxLimits:
     flood_bytes: int = 64 * MIB
     """A job that prints more is stopped."""
     result_bytes: int = 32 * MIB
-    """Of all the files in `$OUT`."""
+    """The most bytes kept of all the files in `$OUT` together."""
     result_files: int = 1000
 
 
@@ -45,22 +45,25 @@ class Bind:
     target: str
     writable: bool = False
     hidden: Sequence[Path] = ()
-    """What is in `source` and must not be seen, by paths from it that pass through no link."""
+    """Paths to hide, relative to `source`. They must pass through no link."""
 
 
 @dataclass(frozen=True)
 class SandboxJob:
-    """Besides its binds, it sees the system's programs and this Python, an empty /tmp, and an empty `$OUT`."""
+    """A command to run.
+
+    Besides its binds, it sees the system's programs, this Python, an empty /tmp and an empty `$OUT`.
+    """
 
     command: Sequence[str]
     binds: Sequence[Bind] = ()
     folder: str = "/tmp"
-    """Where it starts."""
+    """The working directory."""
     stdin: bytes = b""
     environment: Mapping[str, str] = field(default_factory=dict)
-    """Added to a fixed few. Nothing is inherited."""
+    """Variables to add to a fixed few. None is inherited."""
     network: bool = False
-    """If true, it shares the host's network, loopback included."""
+    """True to share the host's network, including loopback."""
     private: Sequence[Path] = ()
     """Folders to hide even if they lie among the system's, as a project in /usr/local does."""
     limits: SandboxLimits = SandboxLimits()
@@ -69,14 +72,14 @@ class SandboxJob:
 @dataclass(frozen=True)
 class SandboxResult:
     exit_code: int | None
-    """None if it was stopped. 128 + N if signal N ended it."""
+    """The command's exit code: 128 + N if signal N ended it, and None if the job was stopped."""
     stdout: bytes = b""
     stderr: bytes = b""
     stopped: StopReason | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """The regular files that it left in `$OUT`, by their paths from there. None are kept if it was stopped."""
+    """The regular files that the job left in `$OUT`, by relative path. A stopped job has none."""
     left_out: Sequence[str] = ()
-    """What else was in `$OUT`: links, and what was unreadable or beyond the limits."""
+    """The other entries of `$OUT`: links, and what was unreadable or beyond the limits."""
 
 
 def never() -> bool:

@@ -1,4 +1,4 @@
-"""One job under bubblewrap, from its start to the end of its last process."""
+"""Launches one job under bubblewrap, and waits for its last process to end."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _HANDSHAKE = 'echo && read -r _ && exec "$@"'
 
 
 def confine(bubblewrap: Path, job: SandboxJob, cancelled: Cancelled) -> SandboxResult:
-    """The sandbox dies with the thread that calls this, and so with the process."""
+    """Run a job under this bubblewrap. The sandbox dies with the calling thread, and so with the process."""
     with ExitStack() as cleanup:
         try:
             process, info = _launch(bubblewrap, job, cleanup)
@@ -74,15 +74,15 @@ def _launch(bubblewrap: Path, job: SandboxJob, cleanup: ExitStack) -> tuple[Pope
 
 
 def _is_ready(process: Popen[bytes], cancelled: Cancelled) -> bool:
-    """False if it was cancelled first."""
+    """Wait for the sandbox's handshake. Return False if the job was cancelled first."""
     assert process.stdout
-    give_up = monotonic() + _START_SECONDS
+    deadline = monotonic() + _START_SECONDS
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         while not selector.select(TICK_SECONDS):
             if cancelled():
                 return False
-            if monotonic() > give_up:
+            if monotonic() > deadline:
                 raise JobNotStarted(f"bubblewrap was not ready after {_START_SECONDS} s")
     if process.stdout.read(1):
         return not cancelled()
@@ -92,7 +92,10 @@ def _is_ready(process: Popen[bytes], cancelled: Cancelled) -> bool:
 
 
 def _end_all(first: int) -> None:
-    """The kernel ends every process of a namespace with its first, and only then reports that one as ended."""
+    """Kill the sandbox's first process and wait for it.
+
+    The kernel reports its end only after all the others have ended.
+    """
     with suppress(ProcessLookupError):
         signal.pidfd_send_signal(first, signal.SIGKILL)
     with selectors.DefaultSelector() as selector:

@@ -1,6 +1,6 @@
-"""Limits on memory and processes. The kernel holds each process to them, and we look at the sum.
+"""Limits on memory and processes. The kernel limits each process, and this module checks their sum.
 
-Control groups would do both, but an ordinary user in a container has none to give.
+Control groups would do both, but an ordinary user in a container cannot create them.
 """
 
 import os
@@ -14,7 +14,7 @@ _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 
 
 def ulimits(limits: SandboxLimits, *, own_user_namespace: bool) -> str:
-    """Commands for any POSIX shell. One can fail only where the host's limit is lower already."""
+    """Return POSIX shell commands that set the limits. One can fail only where the host's limit is already lower."""
     # -d and not -v: runtimes such as Node's and Java's reserve far more addresses than they use.
     commands = ["ulimit -c 0", f"ulimit -d {limits.memory_bytes // 1024}", f"ulimit -f {limits.disk_bytes // 512}"]
     # Before 5.14 the kernel counts all of the user's processes. It never counts root's.
@@ -25,7 +25,10 @@ def ulimits(limits: SandboxLimits, *, own_user_namespace: bool) -> str:
 
 
 def exceeded_limit(proc: int, limits: SandboxLimits) -> StopReason | None:
-    """`proc` is an open folder: the sandbox's own /proc, which lists all of its processes and no others."""
+    """Return the limit that a job exceeds, if any.
+
+    `proc` is the sandbox's open /proc, which lists only its processes.
+    """
     threads = kibibytes = 0
     for pid in filter(str.isdigit, os.listdir(proc)):
         try:

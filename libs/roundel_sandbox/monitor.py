@@ -1,4 +1,4 @@
-"""Feeds a started process, keeps what it prints, and says when it must be stopped."""
+"""Monitors a started process: writes its input, keeps its output, and says when it must be stopped."""
 
 import os
 import selectors
@@ -35,10 +35,13 @@ class Excerpt:
 def watch(
     process: Popen[bytes], stdin: bytes, limits: SandboxLimits, reason_to_stop: Callable[[], StopReason | None]
 ) -> tuple[StopReason | None, bytes, bytes]:
-    """Returns once it has ended or must be stopped, with the reason, if any, and its two streams."""
+    """Wait until the process ends or must be stopped.
+
+    Return the reason to stop it, if any, and its stdout and stderr.
+    """
     assert process.stdin and process.stdout and process.stderr
     out, errors, unsent = Excerpt(limits.output_bytes), Excerpt(limits.output_bytes), memoryview(stdin)
-    give_up, next_look = monotonic() + limits.seconds, 0.0
+    deadline, next_check = monotonic() + limits.seconds, 0.0
     stop: StopReason | None = None
     with selectors.DefaultSelector() as selector:
         os.set_blocking(process.stdin.fileno(), False)
@@ -61,10 +64,10 @@ def watch(
                     selector.unregister(key.fileobj)
             if out.total + errors.total > limits.flood_bytes:
                 stop = "output"
-            elif monotonic() > give_up:
+            elif monotonic() > deadline:
                 stop = "time"
-            elif monotonic() > next_look:
-                stop, next_look = reason_to_stop(), monotonic() + TICK_SECONDS
+            elif monotonic() > next_check:
+                stop, next_check = reason_to_stop(), monotonic() + TICK_SECONDS
     return stop, bytes(out), bytes(errors)
 
 

@@ -1,4 +1,4 @@
-"""What a job sees, as arguments for bubblewrap. It starts from nothing: all that is not named here is absent."""
+"""A job's file system and environment, as arguments for bubblewrap. Whatever is not mounted here is absent."""
 
 import os
 import sys
@@ -16,8 +16,8 @@ _SYSTEM = (
     *(f"/etc/{name}" for name in ("alternatives", "ld.so.cache", "localtime", "fonts", "mime.types")),
 )
 _NETWORK = ("resolv.conf", "hosts", "nsswitch.conf", "ssl/certs", "pki/tls/certs", "pki/ca-trust")
-_MOST_ENTRIES = 200
-"""Each mount takes bubblewrap longer than the one before."""
+_MAX_ENTRIES = 200
+"""The most entries of a folder that are mounted one by one. Each mount takes bubblewrap longer than the last."""
 
 
 def environment(job: SandboxJob, home: str, out: str) -> Mapping[str, str]:
@@ -65,7 +65,7 @@ def _system(job: SandboxJob, sealed: list[str]) -> Iterator[str]:
 
 
 def _python() -> Iterator[str]:
-    """Only these parts of each prefix, since an environment may have been made in a folder that holds more."""
+    """Mount this Python. Only parts of each prefix are shown, since an environment's folder may hold other files."""
     prefixes = {Path(prefix) for prefix in (sys.base_prefix, sys.prefix)}
     for prefix in sorted({*prefixes, *(prefix.resolve() for prefix in prefixes)} - {Path("/usr"), Path("/")}):
         for name in ("bin", "lib", "lib64", "pyvenv.cfg"):
@@ -75,7 +75,7 @@ def _python() -> Iterator[str]:
 def _bound(bind: Bind, sealed: list[str]) -> Iterator[str]:
     hidden = list(bind.hidden)
     entries = sorted(bind.source.iterdir()) if hidden and not bind.writable else None
-    if entries is None or len(entries) > _MOST_ENTRIES:
+    if entries is None or len(entries) > _MAX_ENTRIES:
         yield from ("--bind" if bind.writable else "--ro-bind", str(bind.source), bind.target)
     else:
         # A cover falls off when the host replaces the file under it, as editors do. What is left out stays out.

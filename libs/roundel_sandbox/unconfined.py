@@ -1,4 +1,4 @@
-"""A job with limits and no sandbox: for our own code, or for an operator who has asked for that."""
+"""Runs a job with limits but no sandbox: for Roundel's own code, or for an operator who has turned the sandbox off."""
 
 import os
 import signal
@@ -15,9 +15,9 @@ from roundel_sandbox.output_files import collect_files
 
 
 def run_unconfined(job: SandboxJob, cancelled: Cancelled = never) -> SandboxResult:
-    """It sees and can do all that we can. Only the limits on time, output and each process's size hold.
+    """Run a job with this process's rights. Only the limits on time, output and each process's size apply.
 
-    It starts in the source of the bind whose target is its `folder`. Binds mean nothing else here.
+    The job starts in the source of the bind whose target is its `folder`. Binds mean nothing else here.
     """
     with TemporaryDirectory(prefix="roundel-job-", ignore_cleanup_errors=True) as home:
         (out := Path(home, "out")).mkdir()

@@ -1,4 +1,4 @@
-"""The embedder, the reranker and the vector store that `roundel.yaml` names. Each is made when it is first needed."""
+"""The embedder, reranker and vector store that `roundel.yaml` configures. Each is created on first use."""
 
 import asyncio
 import math
@@ -23,16 +23,16 @@ T = TypeVar("T")
 
 NO_EMBEDDER = "No embedder is set up. The operator can add `memory: {embedder: {model: NAME}}` to roundel.yaml."
 
-_AT_ONCE = 64
+_BATCH_SIZE = 64
 
 
 class Backends:
-    """Whatever fails here is a `Refused`: 503 if trying again could help, and else 409."""
+    """Gives access to the backends. A failure is raised as `Refused`: 503 if a retry could help, and otherwise 409."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.pgvector = Pgvector(runtime.database)
-        self._made: dict[str, tuple[StrictContract, asyncio.Future[Any]]] = {}
+        self._instances: dict[str, tuple[StrictContract, asyncio.Future[Any]]] = {}
 
     @property
     def config(self) -> MemoryConfig:
@@ -40,59 +40,60 @@ class Backends:
 
     @property
     def embedder(self) -> str | None:
-        """The identity of the embedder, if there is one. Keep it beside any vector that is stored."""
+        """The configured embedder's identity, or None. Store it beside every vector."""
         return self.config.embedder.identity if self.config.embedder else None
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> list[list[float]]:
-        """Vectors of length 1, so that a dot product is a cosine."""
+        """Embed texts as unit vectors, so that a dot product is a cosine."""
         if (config := self.config.embedder) is None:
             raise Refused(409, "no_embedder", NO_EMBEDDER)
         prefix = config.query_prefix if query else config.document_prefix
         vectors: list[Any] = []
-        with self.refusing():
-            embedder: Embedder = await self._once(
+        with self.translate_errors():
+            embedder: Embedder = await self._get_or_create(
                 "embedder",
                 config,
                 lambda: load_entry_point(EntryPointGroup.EMBEDDERS, config.provider)(
                     config, self._runtime.settings.project
                 ),
             )
-            for start in range(0, len(texts), _AT_ONCE):
-                batch = [prefix + text for text in texts[start : start + _AT_ONCE]]
+            for start in range(0, len(texts), _BATCH_SIZE):
+                batch = [prefix + text for text in texts[start : start + _BATCH_SIZE]]
                 with EMBEDDING_SECONDS.time():
-                    vectors += map(_of_length_one, await embedder.embed(batch))
+                    vectors += map(_normalised, await embedder.embed(batch))
             if len(vectors) != len(texts) or len(set(map(len, vectors))) > 1:
                 raise EmbedderError(f"{config.identity} did not give one vector of the same size for each text.")
         return vectors
 
     async def rerank(self, query: str, texts: Sequence[str]) -> list[float]:
-        """How well each text answers the query, from 0 to 1."""
+        """Score how well each text answers the query, from 0 to 1."""
         if (config := self.config.reranker) is None:
             remedy = "The operator can add `memory: {reranker: {model: NAME}}` to roundel.yaml."
             raise Refused(409, "no_reranker", f"No reranker is set up. {remedy}")
-        with self.refusing():
-            reranker = await self._once("reranker", config, lambda: self._reranker(config))
+        with self.translate_errors():
+            reranker = await self._get_or_create("reranker", config, lambda: self._reranker(config))
             scores: list[float] = await reranker.score(query, texts)
         return scores
 
     async def store(self) -> VectorStore:
-        """Use it within `refusing`."""
+        """Return the configured vector store. Call its methods within `translate_errors`."""
         config = self.config.store
         if config.provider == "pgvector":
             return self.pgvector
-        with self.refusing():
-            store: VectorStore = await self._once("store", config, lambda: self._store(config))
+        with self.translate_errors():
+            store: VectorStore = await self._get_or_create("store", config, lambda: self._store(config))
         return store
 
     async def why_no_vectors(self) -> str | None:
-        """What is missing for vector search, if anything."""
+        """Explain why vector search is unavailable, or return None if it is available."""
         if self.embedder is None:
             return NO_EMBEDDER
-        with self.refusing():
+        with self.translate_errors():
             return await self.pgvector.missing() if self.config.store.provider == "pgvector" else None
 
     @contextmanager
-    def refusing(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
+        """Turn a backend's failure into a `Refused`, with secrets masked."""
         try:
             yield
         except StoreFailed as error:
@@ -100,26 +101,26 @@ class Backends:
         except EmbedderError as error:
             detail = self._runtime.scrubber().text(str(error))
             raise (
-                Unavailable(detail, "model_failed") if error.passing else Refused(409, "not_set_up", detail)
+                Unavailable(detail, "model_failed") if error.retryable else Refused(409, "not_set_up", detail)
             ) from error
 
     async def close(self) -> None:
-        for kind in list(self._made):
+        for kind in list(self._instances):
             await self._discard(kind)
 
-    async def _once(self, kind: str, config: StrictContract, make: Callable[[], T]) -> T:
-        """All who ask meanwhile wait for the same making. One that failed is tried again by whoever asks next."""
-        while kind in self._made and (self._made[kind][0] != config or _failed(self._made[kind][1])):
+    async def _get_or_create(self, kind: str, config: StrictContract, make: Callable[[], T]) -> T:
+        """Create a backend once for all concurrent callers. After a failure, the next caller tries again."""
+        while kind in self._instances and (self._instances[kind][0] != config or _failed(self._instances[kind][1])):
             await self._discard(kind)
-        if kind not in self._made:
-            self._made[kind] = config, asyncio.ensure_future(asyncio.to_thread(_importing, make))
-        made: T = await asyncio.shield(self._made[kind][1])
+        if kind not in self._instances:
+            self._instances[kind] = config, asyncio.ensure_future(asyncio.to_thread(_with_import_advice, make))
+        made: T = await asyncio.shield(self._instances[kind][1])
         return made
 
     async def _discard(self, kind: str) -> None:
-        _, making = self._made.pop(kind)
-        if making.done() and not _failed(making) and hasattr(making.result(), "close"):
-            await making.result().close()
+        _, future = self._instances.pop(kind)
+        if future.done() and not _failed(future) and hasattr(future.result(), "close"):
+            await future.result().close()
 
     def _reranker(self, config: LocalModel) -> Any:
         from roundel_memory.embedding.local import CrossEncoder
@@ -137,7 +138,7 @@ class Backends:
 
 
 def load_entry_point(group: EntryPointGroup, name: str) -> Any:
-    """What a package offers under this name."""
+    """Load what an installed package registers under this group and name."""
     found = entry_points(group=group)
     if name not in found.names:
         kind = group.name.lower().removesuffix("s").replace("_", " ")
@@ -145,7 +146,7 @@ def load_entry_point(group: EntryPointGroup, name: str) -> Any:
     return found[name].load()
 
 
-def _importing(make: Callable[[], T]) -> T:
+def _with_import_advice(make: Callable[[], T]) -> T:
     try:
         return make()
     except ImportError as error:
@@ -153,11 +154,11 @@ def _importing(make: Callable[[], T]) -> T:
         raise EmbedderError(f"A package is missing where the memory service runs ({error}). {remedy}") from error
 
 
-def _failed(making: "asyncio.Future[Any]") -> bool:
-    return making.done() and (making.cancelled() or making.exception() is not None)
+def _failed(future: "asyncio.Future[Any]") -> bool:
+    return future.done() and (future.cancelled() or future.exception() is not None)
 
 
-def _of_length_one(vector: Sequence[float]) -> list[float]:
+def _normalised(vector: Sequence[float]) -> list[float]:
     length = math.hypot(*vector)
     if not 0 < length < math.inf:
         raise EmbedderError("The embedder gave a vector that is zero or not finite. Check `memory.embedder`.")

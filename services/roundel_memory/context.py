@@ -1,4 +1,4 @@
-"""What runs ask for: a step's automatic context, and the searches of its tools."""
+"""Handles what runs request: the context of an agent's step, and the searches of its tools."""
 
 from roundel_contracts.documents import Hits, Search
 from roundel_contracts.recall import MAX_QUERY_CHARS, Passage
@@ -19,13 +19,13 @@ class ContextHandlers:
         searcher: Searcher,
         memories: MemoryHandlers,
         snapshots: SnapshotHandlers,
-        knowledge: GraphHandlers,
+        graph: GraphHandlers,
     ) -> None:
         self._runtime = runtime
         self._searcher = searcher
         self._memories = memories
         self._snapshots = snapshots
-        self._knowledge = knowledge
+        self._graph = graph
 
     async def search(self, query: SearchDocuments) -> Hits:
         if query.run:
@@ -33,7 +33,7 @@ class ContextHandlers:
         return await self._searcher.search(query.workspace, query.search)
 
     async def retrieve(self, asked: Retrieve) -> Retrieved:
-        """If any part fails, all does: a step must not take a failure for "nothing known"."""
+        """Gather passages for a step. If one source fails, all fail: a step must not take that for "no results"."""
         workspace, recall = asked.workspace, asked.recall
         if asked.snapshot:
             await self._snapshots.take_for_run(workspace, asked.snapshot, asked.run, asked.principal)
@@ -45,7 +45,7 @@ class ContextHandlers:
         if recall.memories:
             parts.append(await self._memories.passages(workspace, asked.query, recall.limit, asked.principal))
         if recall.graph:
-            parts.append((await self._knowledge.passages(workspace, asked.query, recall.limit), ""))
+            parts.append((await self._graph.passages(workspace, asked.query, recall.limit), ""))
         found = Retrieved(
             passages=tuple(
                 passage.model_copy(update={"text": without_base64(passage.text)})

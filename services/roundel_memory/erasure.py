@@ -1,4 +1,4 @@
-"""Clears what the memory service derived from a run, when that is erased."""
+"""Deletes what the memory service derived from a run, when the run is erased."""
 
 from roundel_memory.graph.sources import SQL as GRAPH
 from roundel_memory.memories.rows import SQL, locked_transaction
@@ -6,7 +6,7 @@ from roundel_service.runtime import Runtime
 
 
 async def erase_run(runtime: Runtime, workspace: str, run: str) -> None:
-    """Its memories go, from every snapshot too, and its part of the graph."""
+    """Delete a run's memories, from every snapshot too, and its part of the graph."""
     await runtime.log.projections["graph"].catch_up()
     async with locked_transaction(runtime.database, workspace) as (connection, _):
         await connection.execute(SQL["forget"], workspace, run)

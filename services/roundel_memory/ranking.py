@@ -11,12 +11,12 @@ RRF_K = 60
 
 
 def idf(having: int, total: int) -> float:
-    """The inverse document frequency of a term that so many of all texts have."""
+    """The inverse document frequency of a term that occurs in `having` of `total` texts."""
     return math.log(1 + (max(total - having, 0) + 0.5) / (having + 0.5))
 
 
 def term_weight(count: Any, length: Any, mean_length: float) -> Any:
-    """What so many occurrences in a text of this length are worth. For numbers or arrays."""
+    """BM25's weight of `count` occurrences in a text of this length. Takes numbers or arrays."""
     return count * (K1 + 1) / (count + K1 * (1 - B + B * length / (mean_length or 1)))
 
 

@@ -27,20 +27,17 @@ from roundel_service.services import Service
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
-    equipment, catalogue = Backends(runtime), CollectionCatalogue(runtime.database)
-    tidier = CollectionCleanup(runtime, equipment)
-    editor = IngestionHandlers(runtime, equipment, catalogue, tidier)
+    backends, catalogue = Backends(runtime), CollectionCatalogue(runtime.database)
+    cleanup = CollectionCleanup(runtime, backends)
+    ingestion = IngestionHandlers(runtime, backends, catalogue, cleanup)
     slots = ModelSlots(runtime)
-    memories, snapshots, knowledge = (
-        MemoryHandlers(runtime, equipment),
-        SnapshotHandlers(runtime),
-        GraphHandlers(runtime, slots),
-    )
-    context = ContextHandlers(runtime, Searcher(runtime.database, equipment, catalogue), memories, snapshots, knowledge)
+    memories, snapshots = MemoryHandlers(runtime, backends), SnapshotHandlers(runtime)
+    graph = GraphHandlers(runtime, slots)
+    context = ContextHandlers(runtime, Searcher(runtime.database, backends, catalogue), memories, snapshots, graph)
     handlers: Handlers = {
-        requests.Ingest: editor.ingest,
-        requests.DeleteDocument: editor.delete_document,
-        requests.DeleteCollection: editor.delete_collection,
+        requests.Ingest: ingestion.ingest,
+        requests.DeleteDocument: ingestion.delete_document,
+        requests.DeleteCollection: ingestion.delete_collection,
         requests.ListCollections: catalogue.list_collections,
         requests.ListDocuments: catalogue.list_documents,
         requests.GetDocument: catalogue.get_document,
@@ -48,19 +45,19 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.Retrieve: context.retrieve,
         **memories.handlers,
         **snapshots.handlers,
-        **knowledge.handlers,
+        **graph.handlers,
     }
-    chores = (2, tidier.sweep), *memories.chores, *snapshots.chores, *knowledge.chores
+    periodic_tasks = (2, cleanup.sweep), *memories.periodic_tasks, *snapshots.periodic_tasks, *graph.periodic_tasks
     try:
         async with (
             slots.running(),
             runtime.answering("memory", measured(handlers)),
-            periodically(*chores),
+            periodically(*periodic_tasks),
             forgetting(runtime, "memory", partial(erase_run, runtime)),
         ):
             yield
     finally:
-        await equipment.close()
+        await backends.close()
 
 
 SERVICE = Service("memory", 7424, 0, Path(__file__).with_name("migrations"), serve)

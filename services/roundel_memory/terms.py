@@ -1,4 +1,4 @@
-"""The terms of a text, as keyword search knows it. A query is read the same way, so it has no syntax."""
+"""Tokenizes text into the terms of keyword search. A query is tokenized the same way, so it has no syntax."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _LONGEST = 64
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _PART = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]++"
 _SIGNS = r"(?:(?<=(?<![A-Za-z0-9])[A-Za-z])(?:\+\+|#(?![A-Za-z0-9])))"
-"""Of `C++` and `F#`."""
+"""The endings of `C++` and `F#`."""
 _WORD = regex.compile(rf"([{_UNSPACED}]++)|({_PART}(?:(?:_++|[-./:]){_PART})*+{_SIGNS}?)", regex.V1)
 _JOINT = regex.compile(r"[-_./:]+")
 _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
@@ -32,7 +32,10 @@ _STOP_WORDS = frozenset(_COMMON_IN_ENGLISH.split())
 
 
 def terms(text: str, language: str = "english") -> list[str]:
-    """Stems without case or accents. `ERR_4012` gives its parts and itself; Chinese, its characters and their pairs."""
+    """Return a text's stems, without case or accents.
+
+    `ERR_4012` gives its parts and itself. Chinese gives its characters and their pairs.
+    """
     found: list[str] = []
     for unspaced, word in _WORD.findall(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text))):
         found += _characters_and_pairs(unspaced) if unspaced else _of_word(word[: _LONGEST * 4], language)
@@ -57,12 +60,12 @@ def _of_word(word: str, language: str) -> tuple[str, ...]:
 
 
 def _is_common(word: str) -> bool:
-    """In capitals it may be a name, as `IT` and `WHO` are."""
+    """True for a stop word, unless it is in capitals and so may be a name, as `IT` and `WHO` are."""
     return word.casefold() in _STOP_WORDS and not (len(word) > 1 and word.isupper())
 
 
 def _stem(words: list[str], language: str) -> list[str]:
-    """English rules know no accents, so those go first. Other languages' rules need theirs."""
+    """Stem words. English rules know no accents, so those are removed first. Other languages' rules need them."""
     if language == "none":
         return words
     stems: list[str] = _stemmer(language).stemWords([*map(_unaccented, words)] if language == "english" else words)

@@ -1,4 +1,4 @@
-"""What a workspace can install: its imported bundles, the project's plugins, and those that come with Roundel."""
+"""The bundles that a workspace can install: its imported ones, the project's plugins, and the built-in ones."""
 
 import asyncio
 from base64 import b64decode
@@ -21,33 +21,33 @@ T = TypeVar("T")
 C = TypeVar("C", bound=Contract)
 
 MAX_BUNDLES = 200
-"""Imported into one workspace."""
+"""The most bundles imported into one workspace."""
 
 
 class BundleStore:
     def __init__(self, runtime: Runtime) -> None:
         self._database = runtime.database
         self._project = runtime.settings.project
-        self._turns = asyncio.Semaphore(2)
+        self._slots = asyncio.Semaphore(2)
 
     async def unpack(self, archive: Archive) -> Package:
-        return await self._aside(lambda: package_of_archive(b64decode(archive.base64)))
+        return await self._in_thread(lambda: package_of_archive(b64decode(archive.base64)))
 
     async def bundles(self, workspace: str) -> dict[str, Bundle]:
-        """Of two with one id, an imported one wins, and then the project's."""
+        """Return the bundles by id. An imported bundle hides the project's, which hides a built-in one."""
         imported = [Bundle.from_bytes(row[0]) for row in await self._database.rows(SQL["bundles"], workspace)]
-        everyones = [package.bundle for package in await self._aside(self._on_disk)]
-        return {bundle.id: bundle for bundle in (*everyones, *imported)}
+        shared = [package.bundle for package in await self._in_thread(self._on_disk)]
+        return {bundle.id: bundle for bundle in (*shared, *imported)}
 
     async def package(self, workspace: str, id: str, called: str = "bundle") -> Package:
         if archive := await self._database.value(SQL["bundle_archive"], workspace, id):
-            return await self._aside(lambda: package_of_archive(archive))
-        if found := {package.bundle.id: package for package in await self._aside(self._on_disk)}.get(id):
+            return await self._in_thread(lambda: package_of_archive(archive))
+        if found := {package.bundle.id: package for package in await self._in_thread(self._on_disk)}.get(id):
             return found
         raise not_found(called, id, await self.bundles(workspace))
 
     async def add(self, workspace: str, package: Package) -> None:
-        bundle, archive = package.bundle, await self._aside(lambda: packed(package.files))
+        bundle, archive = package.bundle, await self._in_thread(lambda: packed(package.files))
         if not await self._database.value(
             SQL["put_bundle"], workspace, bundle.id, bundle.to_bytes(), archive, MAX_BUNDLES
         ):
@@ -61,14 +61,14 @@ class BundleStore:
             )
 
     def _on_disk(self) -> list[Package]:
-        """The valid ones last, so that they win."""
+        """Load the built-in bundles and the project's plugins. Valid ones come last, so that they win a shared id."""
         return [
             *built_in_bundles(),
             *sorted(project_plugins(self._project).values(), key=lambda it: not it.bundle.errors),
         ]
 
-    async def _aside(self, work: Callable[[], T]) -> T:
-        async with self._turns:
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        async with self._slots:
             return await asyncio.to_thread(work)
 
 

@@ -1,4 +1,4 @@
-"""The queries on a workspace's plugins."""
+"""Handles the queries on a workspace's plugins."""
 
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.plugins import Plugin
@@ -10,9 +10,9 @@ from roundel_plugins.installations import Installations
 
 
 class PluginQueries:
-    def __init__(self, installations: Installations, offers: BundleStore) -> None:
+    def __init__(self, installations: Installations, bundle_store: BundleStore) -> None:
         self._installations = installations
-        self._offers = offers
+        self._bundle_store = bundle_store
 
     async def list(self, query: ListPlugins) -> Page[Plugin]:
         return page_of(Page[Plugin], await self._all(query.workspace), query)
@@ -34,7 +34,7 @@ class PluginQueries:
     async def _all(self, workspace: str) -> dict[str, Plugin]:
         offered = {
             id: Plugin(status="invalid" if bundle.errors else "available", **dict(bundle))
-            for id, bundle in (await self._offers.bundles(workspace)).items()
+            for id, bundle in (await self._bundle_store.bundles(workspace)).items()
             if bundle.kind == "plugin"
         }
         return offered | {id: each.view() for id, each in (await self._installations.of(workspace)).items()}

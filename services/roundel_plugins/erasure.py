@@ -1,4 +1,4 @@
-"""What plugins have kept of a run that is erased."""
+"""Deletes what plugins stored during a run, when the run is erased."""
 
 from roundel_contracts.access import RUNTIME, Caller
 from roundel_contracts.problems import Refused

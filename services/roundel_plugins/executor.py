@@ -1,4 +1,4 @@
-"""One call of a plugin's function, from its process to its result."""
+"""Executes a call of a plugin's tool or action in its sandboxed process."""
 
 import asyncio
 from functools import partial
@@ -46,30 +46,30 @@ class PluginExecutor:
     async def execute(self, command: ExecuteFunction) -> Executed:
         call = command.call
         tracing.set_context(call.traceparent, call.run, call.step)
-        installation = await self._as_admitted(command)
+        installation = await self._check_installation(command)
         function = _function(installation, call.tool)
-        visit = HostContext(self._runtime, self._installations, self._terms, call, installation, function)
+        context = HostContext(self._runtime, self._installations, self._terms, call, installation, function)
         began = asyncio.get_running_loop().time()
         # The metadata is anyone's to write, but it decides only how long a call waits.
         async with self._pool.process(
             ProcessKey.of(call.workspace, installation), nested="parent_run" in call.metadata
         ) as it:
             if asyncio.get_running_loop().time() > began + 0.005:  # It has waited, and things may have changed.
-                await self._as_admitted(command)
-            ended = await self._converse(it, visit)
+                await self._check_installation(command)
+            ended = await self._call_in_process(it, context)
         _CALLS.labels(ended.status).inc()
         scrubber = self._runtime.scrubber()  # The tools service does too, but by then it has crossed the bus.
         ended = ended.model_copy(update={"output": scrubber.value(ended.output), "reason": scrubber.text(ended.reason)})
         return await retry_while_unavailable(partial(self._runtime.redactor.redact, call.workspace, call.run, ended))
 
-    def take_cancellation(self, message: Message) -> None:
-        """A read is stopped. A write is not, since that would leave its outcome unknown."""
+    def on_cancelled(self, message: Message) -> None:
+        """Stop the cancelled reads. A write goes on, since stopping it would leave its outcome unknown."""
         effects = CallsCancelled.from_bytes(message.data).effects
         for timeout, effect in self._reads.items():
             if effect in effects and not timeout.expired():
                 timeout.reschedule(0)
 
-    async def _as_admitted(self, command: ExecuteFunction) -> Installation:
+    async def _check_installation(self, command: ExecuteFunction) -> Installation:
         try:
             installation = await self._installations.enabled(command.call.workspace, command.call.plugin or "")
         except Unavailable as error:
@@ -78,27 +78,28 @@ class PluginExecutor:
             raise Refused(409, "plugin_changed", "The plugin was upgraded just now. Try again.")
         return installation
 
-    async def _converse(self, process: "PluginProcess", visit: HostContext) -> Executed:
+    async def _call_in_process(self, process: "PluginProcess", context: HostContext) -> Executed:
         from roundel_plugins.process import ProcessLost
 
-        call, function = visit.call, visit.function
-        context = {"idempotency_key": call.key, "run_id": call.run, "step": call.step}
+        call, function = context.call, context.function
+        about = {"idempotency_key": call.key, "run_id": call.run, "step": call.step}
         request = {
-            "entrypoint": visit.installation.manifest.entrypoint,
+            "entrypoint": context.installation.manifest.entrypoint,
             "function": function.name.replace("-", "_"),
             "arguments": call.arguments,
-            "context": context | {"workspace": call.workspace, "started_by": call.started_by},
+            "context": about | {"workspace": call.workspace, "started_by": call.started_by},
         }
         timeout = asyncio.timeout(function.timeout_seconds)
         try:
             async with timeout:
                 if function.effect == "read":
                     self._reads[timeout] = call.effect
-                said = await process.exchange(request)
-                while "ask" in said:
-                    said = await process.exchange(await dispatch_host_call(visit, said["ask"], said.get("arguments")))
+                message = await process.exchange(request)
+                while "ask" in message:
+                    result = await dispatch_host_call(context, message["ask"], message.get("arguments"))
+                    message = await process.exchange(result)
             process.calls += 1
-            return Executed.model_validate(said)
+            return Executed.model_validate(message)
         except TimeoutError:
             why = f"It took longer than {function.timeout_seconds:g} s (its `timeout_seconds`)."
         except ProcessLost as lost:

@@ -23,7 +23,7 @@ from roundel_store.statements import statements
 
 SQL = statements(__file__)
 
-_MAX_REMEMBERED = 256
+_MAX_CACHED = 256
 
 
 def stream_of(workspace: str) -> str:
@@ -37,7 +37,7 @@ class Installation(Contract):
     grants: tuple[Permission, ...]
     definitions: tuple[dict[str, Json], ...]
     since: int
-    """The `seq` at which it was installed. An upgrade keeps it."""
+    """The `seq` at which the plugin was installed. An upgrade keeps it."""
     seq: int
     reason: str | None = None
     changed_by: str
@@ -56,21 +56,24 @@ class Installations:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._database = log.database
-        self._remembered: dict[str, tuple[Head, dict[str, Installation]]] = {}
+        self._cache: dict[str, tuple[Head, dict[str, Installation]]] = {}
         self.projection = Projection(log, "installations", ["installation.*"], _apply)
 
     async def of(self, workspace: str) -> dict[str, Installation]:
-        """As they are now. The stream's head is read each time, so that a change counts at once on every replica."""
+        """Return a workspace's installations.
+
+        The stream's head is read each time, so a change applies at once everywhere.
+        """
         head = await self._log.stream_head(Stream(workspace, stream_of(workspace)))
         if not head.seq:
             return {}
-        if (known := self._remembered.get(workspace)) and known[0] == head:
+        if (known := self._cache.get(workspace)) and known[0] == head:
             return known[1]
         await self.projection.catch_up()
         found = [Installation.from_bytes(row[0]) for row in await self._database.rows(SQL["installations"], workspace)]
-        self._remembered[workspace] = known = head, {each.manifest.id: each for each in found}
-        if len(self._remembered) > _MAX_REMEMBERED:
-            del self._remembered[next(iter(self._remembered))]
+        self._cache[workspace] = known = head, {each.manifest.id: each for each in found}
+        if len(self._cache) > _MAX_CACHED:
+            del self._cache[next(iter(self._cache))]
         return known[1]
 
     async def enabled(self, workspace: str, plugin: str) -> Installation:
@@ -81,7 +84,7 @@ class Installations:
         return found
 
     async def last(self, workspace: str, plugin: str) -> Installation:
-        """Even if it was uninstalled."""
+        """Return a plugin's latest state, even if it was uninstalled."""
         await self.projection.catch_up()
         if (stored := await self._database.value(SQL["installation"], workspace, plugin)) is None:
             raise not_found("plugin", plugin)

@@ -1,4 +1,7 @@
-"""available → installed → enabled ⇄ disabled → uninstalled, and telling the orchestrator what each provides."""
+"""A plugin's lifecycle: available → installed → enabled ⇄ disabled → uninstalled.
+
+After each change, the orchestrator is told which tools and definitions the plugin provides.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -27,7 +30,7 @@ from roundel_project.packages import Package
 from roundel_service.runtime import Runtime
 
 MAX_PLUGINS = 200
-"""In one workspace."""
+"""The most plugins installed in one workspace."""
 
 Decide = Callable[[Mapping[str, Installation]], Awaitable[Payload | None]]
 
@@ -38,7 +41,7 @@ class PluginLifecycle:
         self._installations = installations
 
     async def install(self, caller: Caller, package: Package, options: Installing) -> Plugin:
-        """Or upgrade. Nothing is stored until all has been checked."""
+        """Install or upgrade a plugin. Nothing is stored until everything has been checked."""
         manifest, digest = package.bundle.manifest, package.bundle.digest
         assert manifest
         archive = await asyncio.to_thread(packed, package.files)
@@ -85,8 +88,8 @@ class PluginLifecycle:
         provision = provision_of(plugin.manifest, plugin.definitions, plugin.seq)
         return await self._runtime.asker.ask(FindDependents(workspace=workspace, provision=provision), timeout=5)
 
-    async def provide_the_rest(self) -> None:
-        """What a replica committed and then did not get across."""
+    async def provide_pending(self) -> None:
+        """Tell the orchestrator of changes that a replica committed but failed to deliver."""
         await self._installations.projection.catch_up()
         for workspace, plugin in await self._runtime.database.rows(SQL["unprovided"]):
             await self._provide(workspace, plugin)
@@ -122,12 +125,12 @@ class PluginLifecycle:
         except Refused as refused:
             if refused.status not in (409, 422) or now.status != "enabled":
                 raise
-            await self._give_up(workspace, now, str(refused))
+            await self._disable_refused(workspace, now, str(refused))
         else:
             await self._runtime.database.rows(SQL["mark_provided"], workspace, plugin, now.seq)
 
-    async def _give_up(self, workspace: str, refused: Installation, reason: str) -> None:
-        """The workspace changed after the check, and has no room for what the plugin provides."""
+    async def _disable_refused(self, workspace: str, refused: Installation, reason: str) -> None:
+        """Disable a plugin that the orchestrator refused, because the workspace changed after the check."""
         plugin = refused.manifest.id
 
         async def decide(installed: Mapping[str, Installation]) -> Payload | None:

@@ -1,4 +1,4 @@
-"""The commands on bundles: list, import, export, install and clone."""
+"""Handles the requests on bundles: list, import, export, install and clone."""
 
 import asyncio
 import json
@@ -29,39 +29,39 @@ from roundel_values.json_values import parse
 
 class Marketplace:
     def __init__(
-        self, runtime: Runtime, offers: BundleStore, installations: Installations, lifecycle: PluginLifecycle
+        self, runtime: Runtime, bundle_store: BundleStore, installations: Installations, lifecycle: PluginLifecycle
     ) -> None:
         self._asker = runtime.asker
-        self._offers = offers
+        self._bundle_store = bundle_store
         self._installations = installations
         self._lifecycle = lifecycle
 
     async def list(self, query: requests.ListBundles) -> Page[Bundle]:
-        return page_of(Page[Bundle], await self._offers.bundles(query.workspace), query)
+        return page_of(Page[Bundle], await self._bundle_store.bundles(query.workspace), query)
 
     async def get(self, query: requests.GetBundle) -> Bundle:
-        return (await self._offers.package(query.caller.workspace, query.id)).bundle
+        return (await self._bundle_store.package(query.caller.workspace, query.id)).bundle
 
-    async def take_in(self, command: requests.ImportBundle) -> Bundle:
-        package = await self._offers.unpack(command.archive)
+    async def import_bundle(self, command: requests.ImportBundle) -> Bundle:
+        package = await self._bundle_store.unpack(command.archive)
         if not command.check_only:
-            await self._offers.add(command.caller.workspace, require_valid(package))
+            await self._bundle_store.add(command.caller.workspace, require_valid(package))
         return package.bundle
 
     async def delete(self, command: requests.DeleteBundle) -> Done:
-        await self._offers.remove(command.caller.workspace, command.id)
+        await self._bundle_store.remove(command.caller.workspace, command.id)
         return Done()
 
     async def upload(self, command: requests.UploadPlugin) -> Plugin:
-        package = _as_shown(await self._offers.unpack(command.archive), command.options, only_a_plugin=True)
+        package = _checked(await self._bundle_store.unpack(command.archive), command.options, only_a_plugin=True)
         return await self._lifecycle.install(command.caller, package, command.options)
 
     async def install(self, command: requests.InstallBundle) -> Installed:
         caller, options = command.caller, command.options
-        package = await self._offers.package(
+        package = await self._bundle_store.package(
             caller.workspace, command.id, "plugin" if command.only_a_plugin else "bundle"
         )
-        if _as_shown(package, options, command.only_a_plugin).bundle.kind == "plugin":
+        if _checked(package, options, command.only_a_plugin).bundle.kind == "plugin":
             _require_an_admin(caller)
             return Installed(bundle=package.bundle, plugin=await self._lifecycle.install(caller, package, options))
         if not options.replace and (differing := await self._differing(caller.workspace, package.documents)):
@@ -70,15 +70,15 @@ class Marketplace:
         return Installed(bundle=package.bundle, definitions=await self._apply(caller, package.documents))
 
     async def clone(self, command: requests.CloneBundle) -> Installed:
-        """A plugin's copy goes into the marketplace. Any other is stored, with what it uses and the workspace lacks."""
+        """Copy a plugin into the marketplace, or store a team or workflow with the definitions that it needs."""
         caller, to = command.caller, command.to
-        package = require_valid(await self._offers.package(caller.workspace, command.id))
+        package = require_valid(await self._bundle_store.package(caller.workspace, command.id))
         if package.bundle.kind == "plugin":
             _require_an_admin(caller)
-            if to in await self._offers.bundles(caller.workspace):
+            if to in await self._bundle_store.bundles(caller.workspace):
                 raise Refused(409, "name_taken", f"There is a bundle {to} already. Choose another id.")
             copy = require_valid(await asyncio.to_thread(lambda: package_of(_renamed(package.files, command.id, to))))
-            await self._offers.add(caller.workspace, copy)
+            await self._bundle_store.add(caller.workspace, copy)
             return Installed(bundle=copy.bundle)
         if await self._stored(caller.workspace, to):
             raise Refused(409, "name_taken", f"There is a definition {to} already. Choose another name.")
@@ -98,12 +98,12 @@ class Marketplace:
             if stored and stored.kind in ((query.kind,) if query.kind else ("team", "workflow")):
                 files = await self._bundled(query.caller, stored)
             else:
-                files = require_valid(await self._offers.package(workspace, query.id)).files
+                files = require_valid(await self._bundle_store.package(workspace, query.id)).files
             archive = await asyncio.to_thread(packed, files)
         return requests.Archive(base64=(await asyncio.to_thread(b64encode, archive)).decode())
 
     async def _bundled(self, caller: Caller, root: StoredDefinition) -> Files:
-        """With all that it names, but for what is built in or a plugin's."""
+        """Bundle a definition with all that it names, except built-in definitions and those of plugins."""
         installed = (await self._installations.of(caller.workspace)).values()
         seen = {root.name, *(it["name"] for each in installed if each.status == "enabled" for it in each.definitions)}
         used = [root.definition]
@@ -140,7 +140,7 @@ class Marketplace:
             return None
 
 
-def _as_shown(package: Package, options: Installing, only_a_plugin: bool) -> Package:
+def _checked(package: Package, options: Installing, only_a_plugin: bool) -> Package:
     bundle = require_valid(package).bundle
     if only_a_plugin and bundle.kind != "plugin":
         raise Refused(422, "not_a_plugin", f"{bundle.id} is a {bundle.kind}. Install it through the marketplace.")
@@ -155,7 +155,7 @@ def _require_an_admin(caller: Caller) -> None:
 
 
 def _renamed(files: Files, old: str, new: str) -> Files:
-    """Its definitions follow, where they name its tools and actions."""
+    """Give a plugin a new id, also where its definitions name its tools and actions."""
     names_it = re.compile(rf"""(\bplugin["']?\s*:\s*["']?){old}(?![\w-])|(?<![\w-]){old}(?=__)""")
     texts = {
         name: names_it.sub(lambda found: (found[1] or "") + new, decode(content)[0]).encode()

@@ -1,4 +1,4 @@
-"""The warm processes. Each serves one installation in one workspace, and one call at a time."""
+"""The pool of warm plugin processes. Each serves one installation in one workspace, and one call at a time."""
 
 import asyncio
 from collections import Counter
@@ -39,16 +39,19 @@ class PluginPool:
         self._settings = settings
         self._installations = installations
         self._idle: dict[PluginProcess, tuple[ProcessKey, float]] = {}
-        """The longest idle first."""
+        """The idle processes, the longest idle first, each with its key and when it became idle."""
         self._busy = Counter[str]()
         self._freed = asyncio.Event()
         _PROCESSES.set_function(lambda: len(self._idle) + self._busy.total())
 
     @asynccontextmanager
     async def process(self, key: ProcessKey, *, nested: bool) -> AsyncIterator["PluginProcess"]:
-        """One that is left by an exception is stopped. `nested` calls have room of their own: others wait for them."""
-        give_up = asyncio.get_running_loop().time() + WAIT_SECONDS
-        await self._wait_for_room(key.workspace, nested, give_up)
+        """Borrow a process, which is stopped if the block raises.
+
+        `nested` calls have reserved room, as others wait for them.
+        """
+        deadline = asyncio.get_running_loop().time() + WAIT_SECONDS
+        await self._wait_for_room(key.workspace, nested, deadline)
         self._busy[key.workspace] += 1
         process = self._warm(key)
         try:
@@ -57,7 +60,7 @@ class PluginPool:
                 process = (await asyncio.to_thread(import_module, "roundel_plugins.process")).PluginProcess(
                     self._settings
                 )
-                await self._start(process, key, give_up)
+                await self._start(process, key, deadline)
             yield process
         except BaseException:
             if process:
@@ -71,25 +74,25 @@ class PluginPool:
             self._freed = asyncio.Event()
 
     async def sweep(self) -> None:
-        """Ends those that have been idle for long, or whose plugin is no longer enabled as it was."""
+        """Stop the processes that have been idle too long, or whose plugin was disabled or changed."""
         for workspace in {key.workspace for key, _ in self._idle.values()}:
             installed = (await self._installations.of(workspace)).values()
             wanted = {ProcessKey.of(workspace, each) for each in installed if each.status == "enabled"}
             stale = monotonic() - self._settings.plugin_idle_seconds
             for process, (key, since) in list(self._idle.items()):
-                if key.workspace == workspace and (key not in wanted or since < stale or not process.fit):
+                if key.workspace == workspace and (key not in wanted or since < stale or not process.is_usable):
                     self._end(process)
 
     def close(self) -> None:
         for process in list(self._idle):
             self._end(process)
 
-    async def _wait_for_room(self, workspace: str, nested: bool, give_up: float) -> None:
+    async def _wait_for_room(self, workspace: str, nested: bool, deadline: float) -> None:
         most = self._settings.plugin_processes
-        own, everyones = (most // 2, most) if nested else (most // 4, most * 3 // 4)
+        own, shared = (most // 2, most) if nested else (most // 4, most * 3 // 4)
         try:
-            while self._busy[workspace] >= own or self._busy.total() >= everyones:
-                async with asyncio.timeout_at(give_up):
+            while self._busy[workspace] >= own or self._busy.total() >= shared:
+                async with asyncio.timeout_at(deadline):
                     await self._freed.wait()
         except TimeoutError:
             detail = f"No process came free in {WAIT_SECONDS} s (ROUNDEL_PLUGIN_PROCESSES). Try again later."
@@ -97,7 +100,7 @@ class PluginPool:
 
     def _warm(self, key: ProcessKey) -> "PluginProcess | None":
         for process in [process for process, (its, _) in reversed(self._idle.items()) if its == key]:
-            if process.fit:
+            if process.is_usable:
                 del self._idle[process]
                 return process
             self._end(process)
@@ -111,10 +114,10 @@ class PluginPool:
         elif len(self._idle) + self._busy.total() > most:
             self._end(next(iter(self._idle)))
 
-    async def _start(self, process: "PluginProcess", key: ProcessKey, give_up: float) -> None:
+    async def _start(self, process: "PluginProcess", key: ProcessKey, deadline: float) -> None:
         _STARTS.inc()
         try:
-            async with asyncio.timeout_at(give_up + 5):
+            async with asyncio.timeout_at(deadline + 5):
                 await process.start(await self._installations.code(key.workspace, key.digest))
         except OSError as error:
             why = error.strerror or str(error) or "it took too long"

@@ -25,38 +25,38 @@ MAX_MESSAGE_BYTES = 8 * MIB
 
 _LIFE_SECONDS = 3600
 _LIFE_CALLS = 2000
-"""What it prints and leaks counts for its whole life, so it is replaced before that can add up to much."""
+"""How many calls a process serves. Its output and leaks count for its whole life, so it is replaced early."""
 _LIGHT_BYTES = 64 * 1024
 _PROGRAM = "import sys; sys.path.append('/roundel/sdk'); from roundel.plugin.runner import main; main()"
 
 
 class ProcessLost(Exception):
-    """The process has ended, or can no longer be talked to."""
+    """The plugin's process has ended, or no longer communicates."""
 
 
 class PluginProcess:
     def __init__(self, settings: Settings) -> None:
         self.calls = 0
         self._settings = settings
-        self._born = monotonic()
+        self._started_at = monotonic()
         self._stopped = False
         self._ended: Future[SandboxResult] = Future()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     @property
-    def fit(self) -> bool:
-        """For another call."""
+    def is_usable(self) -> bool:
+        """True if the process can serve another call."""
         alive = self._streams and not (self._stopped or self._ended.done() or self._streams[0].at_eof())
-        return bool(alive) and self.calls < _LIFE_CALLS and monotonic() < self._born + _LIFE_SECONDS
+        return bool(alive) and self.calls < _LIFE_CALLS and monotonic() < self._started_at + _LIFE_SECONDS
 
     async def start(self, archive: bytes) -> None:
-        """None of the plugin's code runs before its first call."""
+        """Start the sandbox, and wait for it to connect. None of the plugin's code runs before its first call."""
         loop = asyncio.get_running_loop()
         with TemporaryDirectory(prefix="roundel-") as folder, socket.socket(socket.AF_UNIX) as listener:
             listener.bind(f"{folder}/s")
             listener.listen(1)
             listener.setblocking(False)
-            Thread(target=self._live, args=[self._job(Path(folder, "s"), archive)], daemon=True).start()
+            Thread(target=self._run, args=[self._job(Path(folder, "s"), archive)], daemon=True).start()
             accepting, ending = asyncio.ensure_future(loop.sock_accept(listener)), asyncio.ensure_future(self._end())
             try:
                 await asyncio.wait([accepting, ending], return_when=asyncio.FIRST_COMPLETED)
@@ -69,7 +69,7 @@ class PluginProcess:
         self._streams = await asyncio.open_unix_connection(sock=accepting.result()[0], limit=MAX_MESSAGE_BYTES)
 
     async def exchange(self, message: Json) -> dict[str, Json]:
-        """Send it a message, and take its next."""
+        """Send the process a message, and return its next one."""
         assert self._streams
         reader, writer = self._streams
         try:
@@ -78,7 +78,7 @@ class PluginProcess:
             writer.write(to_json(message) + b"\n")
             await writer.drain()
             line, depth = await reader.readuntil(), self._settings.max_depth - 4
-            said = parse(line, depth) if len(line) < _LIGHT_BYTES else await asyncio.to_thread(parse, line, depth)
+            reply = parse(line, depth) if len(line) < _LIGHT_BYTES else await asyncio.to_thread(parse, line, depth)
         except asyncio.LimitOverrunError:
             raise ProcessLost(f"It sent over {MAX_MESSAGE_BYTES // MIB} MiB at once. Have it return less.") from None
         except BadValue as error:
@@ -87,9 +87,9 @@ class PluginProcess:
             with suppress(TimeoutError):
                 raise ProcessLost(await asyncio.wait_for(self._end(), 2)) from None
             raise ProcessLost("It closed its connection.") from None
-        if not isinstance(said, dict):
+        if not isinstance(reply, dict):
             raise ProcessLost("It sent what the SDK would not.")
-        return said
+        return reply
 
     def stop(self) -> None:
         self._stopped = True
@@ -111,7 +111,7 @@ class PluginProcess:
         private = [settings.project, *filter(None, [settings.data])]
         return SandboxJob(command, binds, stdin=archive, private=private, limits=limits)
 
-    def _live(self, job: SandboxJob) -> None:
+    def _run(self, job: SandboxJob) -> None:
         self._ended.set_running_or_notify_cancel()
         try:
             self._ended.set_result(run(job, lambda: self._stopped))
@@ -119,7 +119,7 @@ class PluginProcess:
             self._ended.set_exception(error)
 
     async def _end(self) -> str:
-        """Waits for it, and says why it came."""
+        """Wait for the process to end, and return why it did."""
         try:
             outcome = await asyncio.wrap_future(self._ended)
         except (NoSandbox, JobNotStarted) as error:
@@ -130,8 +130,8 @@ class PluginProcess:
             reasons = {"output": "It flooded its output. Have it print less.", "processes": "It had over 32 threads."}
             return reasons.get(outcome.stopped, "It was stopped.")
         # Nothing that it printed is told: an earlier call, of another run, may have printed it.
-        return f"Its process ended with the status {outcome.exit_code}.{'' if self.calls else _said(outcome)}"
+        return f"Its process ended with the status {outcome.exit_code}.{'' if self.calls else _stderr(outcome)}"
 
 
-def _said(outcome: SandboxResult) -> str:
+def _stderr(outcome: SandboxResult) -> str:
     return f" {outcome.stderr.decode(errors='replace').strip()}".rstrip()

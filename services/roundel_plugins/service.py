@@ -24,14 +24,14 @@ from roundel_service.services import Service
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
-    installations, offers = Installations(runtime.log), BundleStore(runtime)
+    installations, bundle_store = Installations(runtime.log), BundleStore(runtime)
     lifecycle, pool = PluginLifecycle(runtime, installations), PluginPool(runtime.settings, installations)
-    discovery, executor = PluginQueries(installations, offers), PluginExecutor(runtime, installations, pool)
-    marketplace = Marketplace(runtime, offers, installations, lifecycle)
+    queries, executor = PluginQueries(installations, bundle_store), PluginExecutor(runtime, installations, pool)
+    marketplace = Marketplace(runtime, bundle_store, installations, lifecycle)
     handlers: Handlers = {
-        requests.ListPlugins: discovery.list,
-        requests.GetPlugin: discovery.get,
-        requests.ListPluginTools: discovery.tools,
+        requests.ListPlugins: queries.list,
+        requests.GetPlugin: queries.get,
+        requests.ListPluginTools: queries.tools,
         requests.UploadPlugin: marketplace.upload,
         requests.SwitchPlugin: lifecycle.switch,
         requests.GrantPlugin: lifecycle.grant,
@@ -40,18 +40,18 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.ExecuteFunction: executor.execute,
         requests.ListBundles: marketplace.list,
         requests.GetBundle: marketplace.get,
-        requests.ImportBundle: marketplace.take_in,
+        requests.ImportBundle: marketplace.import_bundle,
         requests.ExportBundle: marketplace.export,
         requests.InstallBundle: marketplace.install,
         requests.CloneBundle: marketplace.clone,
         requests.DeleteBundle: marketplace.delete,
     }
-    await runtime.bus.listen(subjects.CALLS_CANCELLED, executor.take_cancellation)
+    await runtime.bus.listen(subjects.CALLS_CANCELLED, executor.on_cancelled)
     answerer = runtime.answerer(handlers)
     subscription = await answerer.listen("plugins")
     try:
         async with (
-            periodically((2, pool.sweep), (5, lifecycle.provide_the_rest), (300, installations.drop_unused_code)),
+            periodically((2, pool.sweep), (5, lifecycle.provide_pending), (300, installations.drop_unused_code)),
             forgetting(runtime, "plugins", partial(erase_run, runtime)),
         ):
             yield

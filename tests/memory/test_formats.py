@@ -14,7 +14,7 @@ from fpdf import FPDF
 from pptx.chart.data import CategoryChartData, XyChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from roundel_memory.parsers import UnreadableFile, parse_file
+from roundel_memory.parsers import UnparsableFile, parse_file
 from tests.memory import samples
 from tests.memory.samples import chunks, found, mail, saved, text, workbook
 
@@ -320,5 +320,5 @@ def test_base64_within_text_is_left_out_and_said_to_be():
     ids=range(10),
 )
 def test_what_is_encoded_and_not_read_is_refused_with_its_cause(name, content, cause):
-    with pytest.raises(UnreadableFile, match=cause):
+    with pytest.raises(UnparsableFile, match=cause):
         found(name, content)

@@ -15,11 +15,11 @@ GRAPH = '<think>{"nodes": [{"name": "Draft"}]}</think>{"nodes": [{"name": "Ada L
 
 async def names_from(fake):
     configuration = Configuration(models={"m": fake.config()})
-    asker = ModelExtractor(SimpleNamespace(configuration=configuration, scrubber=lambda: Scrubber([])))
-    facts = await asker.facts_in(
+    extractor = ModelExtractor(SimpleNamespace(configuration=configuration, scrubber=lambda: Scrubber([])))
+    facts = await extractor.extract(
         "m", entity("concept", "Notes"), "Ada Lovelace wrote notes.", lambda pool, it: pool.call(it, it.pieces.append)
     )
-    return {each.name for each in facts.things.values()}
+    return {each.name for each in facts.entities.values()}
 
 
 @pytest.mark.parametrize(("format", "model"), [("openai-compatible", "fake"), ("anthropic", "claude-sonnet-5-5")])

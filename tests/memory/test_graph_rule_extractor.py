@@ -11,7 +11,7 @@ def facts_of(text):
 
 
 def found(text):
-    return {(it.type, it.name) for it in facts_of(text).things.values()} - {("document", "Doc")}
+    return {(it.type, it.name) for it in facts_of(text).entities.values()} - {("document", "Doc")}
 
 
 @pytest.mark.parametrize(
@@ -32,8 +32,8 @@ def found(text):
         ("これは「返金規程」とサーバーの話です。", {("concept", "返金規程"), ("concept", "サーバー")}),
     ],
 )
-def test_things_are_found_by_their_shape(text, things):
-    assert found(text) == things
+def test_things_are_found_by_their_shape(text, entities):
+    assert found(text) == entities
 
 
 def test_spellings_of_a_name_are_one_thing_and_other_names_are_not():
@@ -55,5 +55,5 @@ def test_a_text_can_give_a_thing_another_name(text, alias, name):
 def test_when_there_is_too_much_concepts_go_first():
     facts = facts_of(" ".join(f"It has Name{n}." for n in range(50)) + " It has Name7. It fails with ERR_1.")
     facts.keep(3)
-    assert {it.name for it in facts.things.values()} == {"Doc", "ERR_1", "Name7"}
+    assert {it.name for it in facts.entities.values()} == {"Doc", "ERR_1", "Name7"}
     assert len(facts.links) == 2

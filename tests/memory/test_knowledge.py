@@ -200,8 +200,8 @@ def test_only_the_newest_snapshots_of_runs_are_kept(roundel, client, monkeypatch
     for id in ("one", "two", "three", "two"):
         client.memories.remember(f"thinned {id}", id="same")
         take_for_run(roundel, client, id)
-    monkeypatch.setattr(snapshots, "KEPT_OF_RUNS", 2)
-    directly(roundel, lambda database: snapshots_on(database).thin_out())
+    monkeypatch.setattr(snapshots, "MAX_RUN_SNAPSHOTS", 2)
+    directly(roundel, lambda database: snapshots_on(database).prune())
     assert [each.id for each in client.snapshots.list()] == ["three", "two", "mine"]
     assert (stored(roundel, "thinned one"), contents(client.snapshots.memories("two"))) == (0, ["thinned two"])
 

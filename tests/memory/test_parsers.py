@@ -6,7 +6,7 @@ import pytest
 from fpdf import FPDF
 from PIL import Image
 
-from roundel_memory.parsers import UnreadableFile, chunk_text, files, parse_file
+from roundel_memory.parsers import UnparsableFile, chunk_text, files, parse_file
 from roundel_project.text import BadEncoding, decode, decode_with_note
 from tests.memory.samples import chunks
 
@@ -226,7 +226,7 @@ def test_text_that_can_have_no_note_is_refused_if_it_is_damaged_or_a_weak_guess(
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(name, make, cause):
-    with pytest.raises(UnreadableFile, match=cause):
+    with pytest.raises(UnparsableFile, match=cause):
         parse_file(name, make())
 
 
@@ -249,5 +249,5 @@ def swollen(mebibytes):
 def test_a_small_file_that_unpacks_to_too_much_is_stopped(monkeypatch, mebibytes, limits, cause):
     for name, value in limits.items():
         monkeypatch.setattr(files, name, value)
-    with pytest.raises(UnreadableFile, match=cause):
+    with pytest.raises(UnparsableFile, match=cause):
         parse_file("a.docx", swollen(mebibytes))

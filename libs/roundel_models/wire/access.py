@@ -1,4 +1,4 @@
-"""Where a model is served, and which key goes there."""
+"""Decides a model's address, and which API key is sent there."""
 
 import os
 from typing import NamedTuple
@@ -24,11 +24,14 @@ class EndpointAccess(NamedTuple):
     url: str
     key: str | None
     ambient: bool
-    """The server is the one that the SDK's other variables, such as OPENAI_ORG_ID, are meant for."""
+    """True if the SDK's other variables, such as OPENAI_ORG_ID, are meant for this server."""
 
 
 def access_to(config: ModelConfig, home: ProviderDefaults | None) -> EndpointAccess:
-    """The usual key goes with the usual address. Any other server gets a key only if `api_key_env` names one."""
+    """Resolve a model's address and key.
+
+    A server other than the provider's own gets a key only through `api_key_env`.
+    """
     url, variable, ambient = config.base_url, config.api_key_env, False
     if home and variable in (None, home.key_variable):
         usual = os.environ.get(home.url_variable, "").strip() or home.url
@@ -41,7 +44,10 @@ def access_to(config: ModelConfig, home: ProviderDefaults | None) -> EndpointAcc
 
 
 def cloud_access(config: ModelConfig, usual_variable: str | None = None) -> EndpointAccess:
-    """Without a key, the cloud's SDK finds this process's credentials. Without an address, it knows the region's."""
+    """Resolve a cloud model's address and key.
+
+    If either is absent, the SDK uses the region's, or this process's credentials.
+    """
     if config.base_url and not _is_address(config.base_url):
         raise ModelError(ErrorClass.NOT_FOUND, "The model's server has no valid http or https address.")
     variable = config.api_key_env or (usual_variable if os.environ.get(usual_variable or "", "").strip() else None)

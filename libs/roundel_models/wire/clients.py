@@ -19,19 +19,19 @@ from roundel_models.wire.access import EndpointAccess
 _CONNECT_SECONDS = 10
 _ERROR_BYTES = 64 * 1024
 _NO_KEY = "none"
-"""A key is always given, or an SDK would look for one by itself."""
+"""A placeholder key, without which an SDK would look for a key by itself."""
 
 Encode = Callable[[Json], list[bytes]]
-"""Gives a body's JSON, in parts."""
+"""A function that encodes a body as JSON, in parts."""
 
 
 class SdkClient(NamedTuple):
     url: httpx2.URL
-    """Where its paths begin."""
+    """The server's base URL."""
     post: Callable[[Json, Encode], Awaitable[httpx2.Response]]
-    """Sends a body. The response, of whatever status, is the caller's to close."""
+    """Sends a body. The caller must close the response, whatever its status."""
     broken: tuple[type[Exception], ...]
-    """What sending and reading raise when the connection fails. The SDKs give httpx2's error as the cause."""
+    """The exceptions of a failed connection. The SDKs give httpx2's error as the cause."""
 
 
 def openai_client(access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
@@ -76,7 +76,7 @@ def _with_key(sdk: Any, client: Any, path: str, access: EndpointAccess) -> SdkCl
 
 
 def client_of(sdk: Any, client: Any, path: str, headers: dict[str, Any], *, rewrites: bool = False) -> SdkClient:
-    """An SDK that `rewrites` a body for its cloud must also encode it."""
+    """Wrap an SDK's client. An SDK that `rewrites` a body for its cloud must also encode it."""
     import aiohttp
 
     closer = _Closer(client.close)
@@ -156,18 +156,18 @@ async def stall_timeout(response: httpx2.Response, silence_seconds: float) -> As
 
 
 async def _drop_userinfo(request: httpx2.Request) -> None:
-    """A name and password in the address are in a header by now, and aiohttp refuses to have both."""
+    """Remove credentials from a URL. They are in a header by now, and aiohttp refuses to have both."""
     if request.url.userinfo:
         request.url = request.url.copy_with(userinfo=b"")
 
 
 async def _bound_error(response: httpx2.Response) -> None:
-    """The SDKs read all of an error's body, however long."""
+    """Truncate an error's body, which the SDKs would read however long it is."""
     if not is_event_stream(response) and isinstance(response.stream, httpx2.AsyncByteStream):
-        response.stream = _Start(response.stream)
+        response.stream = _TruncatedStream(response.stream)
 
 
-class _Start(httpx2.AsyncByteStream):
+class _TruncatedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 

@@ -16,7 +16,7 @@ from roundel_models.wire.clients import Encode, SdkClient, ambient_headers, clie
 from roundel_models.wire.errors import WireError
 
 _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
-_SIGN_IN = {
+_AUTH_ADVICE = {
     "Azure": "Set AZURE_OPENAI_API_KEY, or give this process an Entra identity.",
     "AWS": "Set AWS_BEARER_TOKEN_BEDROCK, or give this process AWS credentials.",
     "Google": "Set GOOGLE_APPLICATION_CREDENTIALS, or give this process a service account.",
@@ -34,11 +34,11 @@ def azure(access: EndpointAccess, path: str, silence_seconds: float) -> SdkClien
         azure_ad_token_provider=None if access.key else _entra_tokens(),
         **transport(openai, silence_seconds),
     )
-    return _signing_in("Azure", openai, client, path)
+    return _with_auth_errors("Azure", openai, client, path)
 
 
 def _entra_tokens() -> Callable[[], Awaitable[str]]:
-    identity = _of_extra("azure", "azure.identity", "Or set AZURE_OPENAI_API_KEY.")
+    identity = _import_extra("azure", "azure.identity", "Or set AZURE_OPENAI_API_KEY.")
     return partial(
         asyncio.to_thread, identity.get_bearer_token_provider(identity.DefaultAzureCredential(), _AZURE_SCOPE)
     )
@@ -47,7 +47,7 @@ def _entra_tokens() -> Callable[[], Awaitable[str]]:
 def bedrock(config: ModelConfig, access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import anthropic
 
-    _of_extra("bedrock", "boto3")
+    _import_extra("bedrock", "boto3")
     client = anthropic.AsyncAnthropicBedrock(
         aws_region=config.region,
         api_key=access.key,
@@ -56,18 +56,23 @@ def bedrock(config: ModelConfig, access: EndpointAccess, path: str, silence_seco
         open_telemetry=False,
         **transport(anthropic, silence_seconds),
     )
-    return _signing_in("AWS", anthropic, client, path)
+    return _with_auth_errors("AWS", anthropic, client, path)
 
 
 async def _pass_on(request: Any, call_next: Any) -> Any:
-    """With any middleware, the SDK turns AWS's binary frames into server-sent events."""
+    """A middleware that does nothing.
+
+    Only with a middleware does the SDK turn AWS's binary frames into server-sent events.
+    """
     return await call_next(request)
 
 
 def vertex_messages(config: ModelConfig, access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import anthropic
 
-    return _signing_in("Google", anthropic, _vertex(config, access, **transport(anthropic, silence_seconds)), path)
+    return _with_auth_errors(
+        "Google", anthropic, _vertex(config, access, **transport(anthropic, silence_seconds)), path
+    )
 
 
 def vertex_chat(config: ModelConfig, access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
@@ -77,14 +82,14 @@ def vertex_chat(config: ModelConfig, access: EndpointAccess, path: str, silence_
     url = f"{_vertex(config, access).base_url}projects/{config.project}/locations/{config.region}/endpoints/openapi"
     provider = vertex(base_url=url, token_provider=partial(str, access.key) if access.key else None)
     client = openai.AsyncOpenAI(provider=provider, **transport(openai, silence_seconds))
-    return _signing_in("Google", openai, client, path)
+    return _with_auth_errors("Google", openai, client, path)
 
 
 def _vertex(config: ModelConfig, access: EndpointAccess, **more: Any) -> Any:
     import anthropic
 
     if not access.key:
-        _of_extra("vertex", "google.auth.transport.requests")
+        _import_extra("vertex", "google.auth.transport.requests")
     return anthropic.AsyncAnthropicVertex(
         region=config.region or anthropic.not_given,
         project_id=config.project or anthropic.not_given,
@@ -95,7 +100,7 @@ def _vertex(config: ModelConfig, access: EndpointAccess, **more: Any) -> Any:
     )
 
 
-def _of_extra(extra: str, module: str, otherwise: str = "") -> Any:
+def _import_extra(extra: str, module: str, otherwise: str = "") -> Any:
     try:
         return import_module(module)
     except ImportError:
@@ -103,8 +108,8 @@ def _of_extra(extra: str, module: str, otherwise: str = "") -> Any:
         raise ModelError(ErrorClass.UNKNOWN, f"This provider needs {module}.", advice=advice) from None
 
 
-def _signing_in(cloud: str, sdk: Any, sdk_client: Any, path: str) -> SdkClient:
-    """Credentials are looked for at each request, by libraries that each raise errors of their own."""
+def _with_auth_errors(cloud: str, sdk: Any, sdk_client: Any, path: str) -> SdkClient:
+    """Wrap a cloud's client to report failed authentication. Each library raises its own errors, at any request."""
     client = client_of(sdk, sdk_client, path, ambient_headers(sdk), rewrites=sdk.__name__ == "anthropic")
 
     async def post(body: Json, encode: Encode) -> httpx2.Response:
@@ -114,6 +119,6 @@ def _signing_in(cloud: str, sdk: Any, sdk_client: Any, path: str) -> SdkClient:
             raise
         except Exception as error:
             what = f"Signing in to {cloud} failed: {str(error).strip().rstrip('.') or type(error).__name__}."
-            raise WireError(ErrorClass.AUTHENTICATION, what, advice=_SIGN_IN[cloud]) from None
+            raise WireError(ErrorClass.AUTHENTICATION, what, advice=_AUTH_ADVICE[cloud]) from None
 
     return client._replace(post=post)

@@ -1,4 +1,4 @@
-"""One call to a model's server, from the request to the last event. Whatever goes wrong is a `ModelError`."""
+"""Sends one request to a model's server, and reads its events. Every failure becomes a `ModelError`."""
 
 import asyncio
 import json
@@ -25,11 +25,11 @@ _Events = AsyncGenerator[httpx2.ServerSentEvent, None]
 _MAX_EVENT_BYTES = 2 * MAX_REPLY_CHARS
 _MESSAGE_CHARS = 1000
 _LINGER_SECONDS = 0.25
-_SIGN_IN_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET")
-"""AWS quotes the whole request, with its session's token, when a signature does not fit."""
+_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET")
+"""More variables to mask in errors. AWS quotes the whole request, with its session token, when a signature is wrong."""
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _decode = json.JSONDecoder(parse_float=number).decode
-"""Some servers send a call's arguments as an object inside the event, and an amount must keep its digits."""
+"""A JSON decoder that keeps an amount's digits. Some servers send a call's arguments as an object in the event."""
 
 
 class ModelEndpoint:
@@ -39,34 +39,41 @@ class ModelEndpoint:
         self._client, self._silence = sdk(access, path, silence), silence
         url = self._client.url
         self._url = f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}{path}"
-        self._scrubber = Scrubber([access.key, url.password, *map(os.environ.get, _SIGN_IN_SECRETS)])
+        self._scrubber = Scrubber([access.key, url.password, *map(os.environ.get, _CLOUD_SECRETS)])
 
     async def ask(self, body: Json, answer: ReplyBuilder, on_text: OnText) -> Reply:
         began = False
         try:
             async with aclosing(await self._client.post(body, answer.prompt.transcript.encode)) as response:
                 if not is_event_stream(response):
-                    raise await self._refusal(response)
+                    raise await self._response_error(response)
                 began = True
                 await self._read(response, answer, on_text)
             return _reply(answer)
         except WireError as caught:
-            fault = caught
+            wire_error = caught
         except self._client.broken as error:
-            fault = self._breakage(error, began)
-            began = began or fault.kind is ErrorClass.TIMEOUT
+            wire_error = self._connection_error(error, began)
+            began = began or wire_error.kind is ErrorClass.TIMEOUT
         # Raised out here, it has no context, which could show the key in a traceback.
-        what = shorten(clean_text(self._scrubber.text(fault.what)), _MESSAGE_CHARS)
-        raise ModelError(fault.kind, what, advice=fault.advice, retry_after=fault.wait, usage=answer.usage, began=began)
+        what = shorten(clean_text(self._scrubber.text(wire_error.what)), _MESSAGE_CHARS)
+        raise ModelError(
+            wire_error.kind,
+            what,
+            advice=wire_error.advice,
+            retry_after=wire_error.wait,
+            usage=answer.usage,
+            began=began,
+        )
 
-    def _breakage(self, error: Exception, began: bool) -> WireError:
+    def _connection_error(self, error: Exception, began: bool) -> WireError:
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.HTTPError) else error
         if isinstance(cause, httpx2.ReadTimeout):
             return WireError(ErrorClass.TIMEOUT, f"{self._url} sent nothing for {self._silence:g} s.")
         kind, verb = (ErrorClass.SERVICE, "broke off") if began else (ErrorClass.UNREACHABLE, "did not answer")
         return WireError(kind, f"{self._url} {verb} ({str(cause) or type(cause).__name__}).")
 
-    async def _refusal(self, response: httpx2.Response) -> WireError:
+    async def _response_error(self, response: httpx2.Response) -> WireError:
         await response.aread()
         body: Json = response.text
         with suppress(ValueError, RecursionError):
@@ -86,15 +93,15 @@ class ModelEndpoint:
                         if piece := _take(answer, event):
                             on_text(piece)
                         if answer.ended:
-                            await _linger(events)
+                            await _drain(events)
                             return
             except self._client.broken:
                 if answer.stop is None:  # Otherwise the answer is whole, and at most its usage is lost.
                     raise
 
 
-async def _linger(events: _Events) -> None:
-    """A connection is used again only if its response was read to the end."""
+async def _drain(events: _Events) -> None:
+    """Read a response to its end, briefly, since only then is its connection reused."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_LINGER_SECONDS):
             async for _ in events:
@@ -128,7 +135,10 @@ def _reply(answer: ReplyBuilder) -> Reply:
 
 
 def with_options(body: dict[str, Json], options: dict[str, Json]) -> dict[str, Json]:
-    """Objects are merged and lists joined, so that `text.verbosity` does not cost the schema. Null removes a key."""
+    """Merge a model's `options` into a request's body. Null removes a key.
+
+    Objects are merged and lists are joined, so that setting `text.verbosity` does not drop the schema.
+    """
     merged = dict(body)
     for key, value in options.items():
         own = body.get(key)

@@ -1,4 +1,4 @@
-"""What kind of failure a provider reports: by its codes, by the wordings that have no code, and by its status."""
+"""Classifies a provider's errors: by their codes, by the wordings that have no code, and by their status."""
 
 import json
 import math
@@ -48,7 +48,7 @@ _CODES = {
     ErrorClass.AUTHENTICATION: ("invalid_api_key", "authentication_error", "API_KEY_INVALID"),
     ErrorClass.NOT_FOUND: ("model_not_found",),
 }
-"""These say more than the status does."""
+"""The error codes that say more than the HTTP status does."""
 
 _STATUS_MEANT = {
     "permission_error": 403,
@@ -63,7 +63,7 @@ _STATUS_MEANT = {
     "modelTimeoutException": 408,
     "throttlingException": 429,
 }
-"""For an error inside a stream, whose own status is 200."""
+"""The status that a code stands for in an error inside a stream, whose own status is 200."""
 
 _STATUSES = {
     401: ErrorClass.AUTHENTICATION,
@@ -107,7 +107,7 @@ _WORDINGS = {
         r"url=(URL\()?'https?://\S+\.(png|jpe?g|gif|webp|pdf)\b",  # vLLM, with 500
     ),
 }
-"""Anywhere in the message, since gateways put their own words first, and may change the status."""
+"""Patterns to find anywhere in a message, since gateways put their own words first and may change the status."""
 _WORDED = {kind: re.compile("|".join(wordings), re.IGNORECASE) for kind, wordings in _WORDINGS.items()}
 _LONGEST_WAIT = 24 * 3600
 
@@ -121,7 +121,7 @@ class WireError(Exception):
 
 
 def classify_error(body: Json, status: int | None = None, wait: float | None = None) -> WireError:
-    """For the body of an error response, or, with no status, for an error event."""
+    """Classify the body of an error response or, with no status, an error event in a stream."""
     error = _error_in(body)
     metadata = error.get("metadata")
     # OpenRouter says "Provider returned error", and quotes the provider's own body.
@@ -135,7 +135,7 @@ def classify_error(body: Json, status: int | None = None, wait: float | None = N
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """In seconds."""
+    """Return the seconds that a response's headers ask to wait, if any."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError, OverflowError):
             date = parsedate_tz(headers[name])

@@ -37,7 +37,7 @@ def unions(schema: dict[str, Json]) -> int:
 
 
 def openai_format(schema: dict[str, Json]) -> dict[str, Json]:
-    """OpenAI's strict mode has no optional keys."""
+    """Wrap a schema for OpenAI. It is strict only if it has no optional keys, which strict mode forbids."""
     return {"name": "answer", "schema": schema, "strict": not optional_keys(schema)}
 
 
@@ -49,7 +49,7 @@ def _parts(schema: dict[str, Json]) -> Iterator[dict[str, Json]]:
 
 
 class _Reduction:
-    """References are written out, so a recursive schema ends at the limit on depth."""
+    """Reduces a schema. References are inlined, so a recursive schema ends at the limit on depth."""
 
     def __init__(self, root: dict[str, Json]) -> None:
         self._root, self._parts = root, count()
@@ -100,7 +100,7 @@ class _Reduction:
         }
 
     def _target(self, reference: str) -> Json:
-        """Only a definition that is not itself a reference, so that every chain of them goes deeper."""
+        """Resolve a reference, unless it leads to another reference. Thus every chain of them goes deeper."""
         section, _, name = reference.removeprefix("#/").partition("/")
         target = self._root.get(section, {}).get(name) if section in ("$defs", "definitions") else None
         return None if isinstance(target, dict) and "$ref" in target else target

@@ -1,4 +1,4 @@
-"""A message's parts in each provider's own form. Each attachment has its data by now, or an https URL."""
+"""Converts a message's parts to each provider's format. Each attachment has its data by now, or an https URL."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from roundel_values.attachments import AttachmentContent
 
 
 def readable_parts(message: UserMessage | ToolMessage) -> list[Part]:
-    """Text, images and PDFs. A file of text is text."""
+    """Return a message's texts, images and PDFs. A text file becomes text."""
     return [_as_text(it) if not isinstance(it, str) and it.form == "text" else it for it in parts_of(message)]
 
 
@@ -45,7 +45,7 @@ def for_chat(part: Part) -> Json:
 
 
 def text_and_rest(call_id: str, parts: Sequence[Part]) -> tuple[str, list[Part]]:
-    """Of a tool's result, for Chat Completions: what its own message holds, and what must go in the next."""
+    """Split a tool's result for Chat Completions: the text of its own message, and the parts for the next message."""
     texts, rest = [], list[Part]()
     for part in parts:
         if isinstance(part, str):
@@ -57,7 +57,7 @@ def text_and_rest(call_id: str, parts: Sequence[Part]) -> tuple[str, list[Part]]
 
 
 def _file(pdf: Attachment) -> dict[str, str]:
-    """OpenAI wants a name with the data, and goes by its ending."""
+    """Describe a PDF for OpenAI, which requires a file name and goes by its extension."""
     name = pdf.name or "attachment"
     return {"filename": name if name.endswith(".pdf") else f"{name}.pdf", "file_data": pdf.url}
 

@@ -1,4 +1,4 @@
-"""An answer as it streams in. Each wire format reads its own events into one."""
+"""Builds a model's reply from a stream of events. Each wire format has a subclass."""
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -17,7 +17,7 @@ from roundel_values.json_values import BadValue, as_text, clean, clean_text, par
 
 MAX_REPLY_CHARS = 8 * 1024 * 1024
 MAX_PARTS = 1000
-"""Calls, blocks or items."""
+"""The most tool calls, blocks or items in one reply."""
 
 _MAX_ENCODINGS = 3
 
@@ -29,7 +29,10 @@ class PartialToolCall:
     fragments: list[str] = field(default_factory=list)
 
     def arguments(self) -> Json:
-        """An object, also if it was encoded again as a string; or else the text as it came."""
+        """Parse the arguments as an object, even if they were encoded again as a string.
+
+        Otherwise return their text.
+        """
         text = "".join(self.fragments)
         value: Json = text.strip() or "{}"
         with suppress(BadValue):
@@ -45,24 +48,24 @@ class ReplyBuilder(ABC):
     def __init__(self, prompt: TranscribedPrompt) -> None:
         self.prompt = prompt
         self.usage: Usage | None = None
-        """Only the provider's final count: an earlier one would understate the bill."""
+        """The provider's final token count. An earlier count would understate the bill."""
         self.stop: str | None = None
-        """Why the model stopped, in the provider's word. Until there is one, the answer is not whole."""
+        """The provider's finish reason. Until there is one, the reply is incomplete."""
         self.ended = False
-        """No more events are to come."""
+        """True once no more events will come."""
         self._pieces: list[str] = []
         self._half_character = ""
         self._size = 0
 
     @abstractmethod
     def take(self, event: Json) -> str:
-        """The text that an event adds. Raises `WireError`."""
+        """Consume an event, and return the text that it adds. Raises `WireError`."""
 
     @abstractmethod
     def reply(self) -> Reply:
-        """Once there is a `stop`. Raises `WireError`."""
+        """Return the whole reply, once there is a `stop`. Raises `WireError`."""
 
-    def _say(self, piece: str) -> str:
+    def _add_text(self, piece: str) -> str:
         piece, self._half_character = self._half_character + self._count(piece), ""
         if "\ud800" <= piece[-1:] <= "\udbff":  # Its other half may open the next piece.
             piece, self._half_character = piece[:-1], piece[-1]
@@ -74,7 +77,7 @@ class ReplyBuilder(ABC):
         return "".join(self._pieces) + clean_text(self._half_character)
 
     def _count(self, value: Json, parts: int = 0) -> str:
-        """A value that is about to be kept, as text."""
+        """Count a value towards the limit on a reply's size, and return it as text."""
         text = value if isinstance(value, str) else as_text(clean(value))
         self._size += len(text)
         if self._size > MAX_REPLY_CHARS or parts > MAX_PARTS:
@@ -87,7 +90,10 @@ class ReplyBuilder(ABC):
         return WireError(kind, f"The model {verb} ({why or self.stop}){after}.")
 
     def _message(self, calls: list[PartialToolCall]) -> AssistantMessage:
-        """Some servers give a usual reason for stopping even at the limit, or after a call that they could not read."""
+        """Build the message.
+
+        Some servers give a normal finish reason even at the limit, or after a call they cannot parse.
+        """
         if not calls and self.stop in ("tool_calls", "tool_use", "function_call"):
             raise self._stopped(ErrorClass.UNFINISHED, "to call a tool, but the server sent no call")
         if calls and not calls[-1].is_whole():
@@ -97,7 +103,7 @@ class ReplyBuilder(ABC):
         return AssistantMessage(text=self._text(), tool_calls=self._named(calls) if calls else ())
 
     def _named(self, calls: list[PartialToolCall]) -> tuple[ToolCall, ...]:
-        """With Roundel's names for tools and arguments, and ids that no other call of the conversation has."""
+        """Give calls Roundel's names for tools and arguments, and ids that are unique in the conversation."""
         tools = {wire_name(tool.name): tool for tool in self.prompt.tools}
         earlier, taken, made = self.prompt.transcript.call_ids, {""}, []
         for call in calls:
@@ -117,5 +123,5 @@ class ReplyBuilder(ABC):
 
 
 def token_count(counts: Json, key: str) -> int:
-    """Servers leave counts out, or send null."""
+    """Read a token count, which servers may omit or send as null."""
     return max(int((counts or {}).get(key) or 0), 0)

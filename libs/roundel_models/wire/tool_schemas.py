@@ -30,7 +30,7 @@ _NOT_AT_THE_TOP = {*_COMBINATIONS, "$ref", "not", "enum", "const", "if", "then",
 
 
 def _is_pattern(value: Json) -> bool:
-    """OpenAI compiles it as Python does."""
+    """True if Python can compile the pattern, which is what OpenAI requires."""
     try:
         return bool(re.compile(value))
     except (re.error, TypeError, OverflowError, RecursionError):
@@ -61,23 +61,23 @@ class WireSchema(NamedTuple):
     wire_keys: dict[str, str]
     """The property names that had to change, with what the model sees instead."""
     own_keys: dict[str, str]
-    """The reverse."""
+    """The inverse of `wire_keys`."""
 
 
 def wire_schema(schema: _Schema) -> WireSchema:
-    """The result is shared between callers, who must not change it."""
+    """Rewrite a tool's schema for providers. The result is cached, so callers must not change it."""
     return _rewritten(to_json(schema))
 
 
 def repair_schema(schema: _Schema) -> _Schema:
-    """What is valid in a schema, as draft 2020-12, with its own property names and alternatives."""
+    """Keep the valid parts of a schema, as draft 2020-12, without changing its property names or alternatives."""
     rewrite = _Rewrite(schema, renames=False)
     top, definitions = rewrite.of(schema), rewrite.definitions()
     return top | {"$defs": definitions} if definitions else top
 
 
 def rename_keys(value: Json, keys: dict[str, str]) -> Json:
-    """Arguments with other names for these keys, at any depth. No key takes the place of one that is there."""
+    """Rename the keys of a call's arguments, at any depth. No key replaces one that is already there."""
     if keys and isinstance(value, list):
         return [rename_keys(item, keys) for item in value]
     if keys and isinstance(value, dict):
@@ -103,7 +103,7 @@ class _Rewrite:
         self.keys: dict[str, str] = {}
         self._root, self._renames = root, renames
         self._names: dict[str, str] = {}
-        """In `$defs`, by reference."""
+        """The name in `$defs` of each reference."""
         self._referred_to: list[tuple[str, Json]] = []
 
     def definitions(self) -> dict[str, _Schema]:
@@ -113,7 +113,7 @@ class _Rewrite:
         if not isinstance(schema, dict):
             return {"not": {}} if schema is False else self.of({"type": schema}) if isinstance(schema, str) else {}
         written: _Schema = {}
-        for key, value in _modernised(schema).items():
+        for key, value in _as_draft_2020(schema).items():
             if key in _PLAIN and _PLAIN[key](value):
                 written[key] = value
             elif key not in _PLAIN and (kept := self._keyword(key, value)) is not None:
@@ -123,7 +123,7 @@ class _Rewrite:
         return written
 
     def _keyword(self, key: str, value: Json) -> Json:
-        """None for one that is left out."""
+        """Rewrite the value of a keyword, or return None to drop it."""
         match key, value:
             case "type", _:
                 given = (_TYPES.get(str(each).lower()) for each in (value if isinstance(value, list) else [value]))
@@ -155,7 +155,7 @@ class _Rewrite:
         return written
 
     def _reference(self, reference: str) -> str | None:
-        """None if it leads nowhere, or to another document."""
+        """Rewrite a reference, or return None if it is dangling or leads to another document."""
         if reference not in self._names:
             start, *path = unquote(reference).split("/")
             target: Json = self._root if start == "#" else None
@@ -174,8 +174,8 @@ def _plain_name(name: str) -> str:
     return f"{_FORBIDDEN.sub('_', name).strip('_')[:55]}_{digest(name)[:8]}"
 
 
-def _modernised(schema: _Schema) -> _Schema:
-    """What older drafts and OpenAPI say in their own ways."""
+def _as_draft_2020(schema: _Schema) -> _Schema:
+    """Translate the keywords of older drafts and OpenAPI to draft 2020-12."""
     schema = dict(schema)
     if isinstance(schema.get("items"), list):
         schema["prefixItems"], schema["items"] = schema["items"], schema.get("additionalItems")
@@ -221,7 +221,10 @@ class _Flattening:
         return flat
 
     def _either(self, alternatives: list[_Schema]) -> _Schema:
-        """Only what each requires is required. The description says which properties go together."""
+        """Merge alternatives.
+
+        Only what all of them require is required, and the description says what goes together.
+        """
         forms = [self.of(each) for each in alternatives if "object" in each.get("type", "object")] or [self.of({})]
         kinds: dict[str, list[_Schema]] = {}
         for form in forms:
@@ -234,7 +237,7 @@ class _Flattening:
 
 
 def _outline(form: _Schema) -> str:
-    """Such as `(method="card", number, note?)`."""
+    """Describe one alternative, such as `(method="card", number, note?)`."""
     required, arguments = form.get("required", ()), []
     for name, part in (dict.fromkeys(required, {}) | form["properties"]).items():  # noqa: RUF024
         values = [part["const"]] if "const" in part else part.get("enum", ())

@@ -14,11 +14,11 @@ from roundel_models.wire.turns import ModelTurn, UserTurn, WireToolCall, model_t
 from roundel_values.digits import encode
 
 Write = Callable[[UserTurn | ModelTurn, "Transcript"], Iterable[Json]]
-"""Gives the items that stand for a turn in a request's list of messages."""
+"""A function that gives the items for one turn in a request's list of messages."""
 
 _PLACEHOLDER = token_hex(16)
 _BLOCK_BYTES = 256 * 1024
-"""So much of the encoding is set aside as a block, which is sent as it is and never copied again."""
+"""The size at which the encoding so far becomes a block, which is sent as it is and never copied again."""
 
 
 class Transcript:
@@ -37,7 +37,7 @@ class Transcript:
         self.opening = ""
         """The text of the user's first turn."""
         self.call_ids: set[str] = set()
-        """Of all calls, as the log has them."""
+        """The ids of all tool calls so far, as the log has them."""
         self.latest: list[Json] = []
         """The items of the user's turn that follows the settled ones."""
         self._keys, self._wire_ids = keys, set[str]()
@@ -117,5 +117,5 @@ def with_transcript(prompt: Prompt, transcript: Transcript | None = None) -> Tra
 
 
 def _begins_with(whole: Sequence[object], start: Sequence[object]) -> bool:
-    """By identity, since equal values can be written differently, as 1 and 1.0 are."""
+    """Compare by identity, since equal values can be encoded differently, as 1 and 1.0 are."""
     return len(whole) >= len(start) and all(map(is_, whole, start))

@@ -1,4 +1,4 @@
-"""Any conversation, put into the one shape that every provider takes: the user and the model in turns.
+"""Converts a conversation to the one shape that every provider takes: alternating turns of the user and the model.
 
 A longer conversation gives the same turns and then more, which caches and signatures depend on.
 """
@@ -34,22 +34,22 @@ class WireToolResult(NamedTuple):
     text: str
     is_error: bool
     parts: tuple[Part, ...] = ()
-    """In the place of the text, if it has attachments."""
+    """The result's parts, which replace `text` if it has attachments."""
 
 
 class ModelTurn(NamedTuple):
     text: str
     calls: list[WireToolCall]
     opaque: Json
-    """None unless this very model made it."""
+    """The provider's own data for the turn, or None unless this same model made it."""
 
 
 @dataclass
 class UserTurn:
     results: list[WireToolResult] = field(default_factory=list)
-    """One for each call of the turn before, in their order."""
+    """The result of each call of the previous turn, in their order."""
     parts: tuple[Part, ...] = ()
-    """All up to its last image or PDF. `text` follows."""
+    """The turn's content up to its last image or PDF. `text` follows it."""
     text: str = ""
     images: tuple[str, ...] = ()
 
@@ -67,7 +67,10 @@ class UserTurn:
 
 
 def user_turn(messages: Sequence[Message], asked: Sequence[tuple[ToolCall, WireToolCall]]) -> UserTurn:
-    """Of the messages between two turns of the model. `asked` has the calls of the first. It is never empty."""
+    """Merge the messages between two model turns into one turn, which is never empty.
+
+    `asked` has the first one's calls.
+    """
     user = UserTurn([WireToolResult(call.id, _NO_RESULT, True) for _, call in asked])
     waiting: dict[str, list[int]] = {}
     for place, (logged, _) in enumerate(asked):
@@ -91,12 +94,12 @@ def user_turn(messages: Sequence[Message], asked: Sequence[tuple[ToolCall, WireT
 
 
 def wire_keys(prompt: Prompt) -> dict[str, dict[str, str]]:
-    """For each tool, the names of its arguments that providers forbid, with those that stand for them."""
+    """Map each tool's argument names that providers forbid to their aliases."""
     return {tool.name: wire_schema(tool.parameters).wire_keys for tool in prompt.tools}
 
 
 def model_turn(message: AssistantMessage, prompt: Prompt, ids: set[str], keys: dict[str, dict[str, str]]) -> ModelTurn:
-    """`ids` holds those of earlier calls, and gains this turn's."""
+    """Convert a model's message. `ids` holds the ids of earlier calls, and gains this turn's."""
     calls = []
     for call in message.tool_calls:
         id = call.id if _ID.fullmatch(call.id) and call.id not in ids else f"call_{digest([call.id, len(ids)])[:24]}"
@@ -135,5 +138,5 @@ def apply_layout(turn: ModelTurn, layout: list[Json]) -> list[tuple[Json, str | 
 
 
 def default_layout(turn: ModelTurn) -> list[tuple[Json, str | WireToolCall | None]]:
-    """As `apply_layout`, with nothing of the provider's."""
+    """Pair a turn's text and calls as `apply_layout` does, without any of the provider's own fields."""
     return [*([({}, turn.text)] if turn.text.strip() else []), *(({}, call) for call in turn.calls)]

@@ -1,1 +1,1 @@
-"""Collections and their documents: taking them in, replacing them and deleting them."""
+"""Collections, and the ingestion, replacement and deletion of their documents."""

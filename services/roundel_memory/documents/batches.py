@@ -1,4 +1,4 @@
-"""Documents that are committed together, as the rows that they become."""
+"""Turns documents that are committed together into table rows."""
 
 import struct
 from collections import Counter, defaultdict
@@ -12,10 +12,10 @@ from roundel_memory.search.filters import to_jsonb
 from roundel_memory.terms import terms
 
 BLOCK = 512
-"""Chunks to a row of postings. The SQL knows it too."""
+"""How many chunks a row of postings covers. `queries.sql` has the same number."""
 
 _ENTRY = struct.Struct(">IHH")
-_MOST = 0xFFFF
+_MAX_UINT16 = 0xFFFF
 
 
 class DocumentRow(NamedTuple):
@@ -38,15 +38,15 @@ class ChunkRow(NamedTuple):
 
 
 class DocumentBatch:
-    """Making one blocks. It is made before its transaction begins, which then waits only for Postgres."""
+    """The rows of some documents. Building them blocks, so it is done before their transaction begins."""
 
     def __init__(self, drafts: Iterable[DocumentDraft], first: int, language: str) -> None:
         self.documents: list[DocumentRow] = []
         self.chunks: list[ChunkRow] = []
         self.texts: list[str] = []
-        """Of the chunks, as they are embedded."""
+        """The text that is embedded for each chunk."""
         self.postings: defaultdict[int, defaultdict[str, bytes]] = defaultdict(lambda: defaultdict(bytes))
-        """By block and term."""
+        """The packed entries of the inverted index, by block and term."""
         for draft in drafts:
             self._add(draft, first + len(self.chunks), language)
 
@@ -65,15 +65,15 @@ class DocumentBatch:
             self.chunks.append(ChunkRow(number, document, chunk.place.encode(), chunk.text.encode(), distinct))
 
     def _post(self, number: int, found: list[str]) -> tuple[str, int]:
-        """Gives the distinct terms, and the chunk's length."""
-        counts, length, block = Counter(found), min(len(found), _MOST), self.postings[number // BLOCK]
+        """Add a chunk to the postings. Return its distinct terms and its length."""
+        counts, length, block = Counter(found), min(len(found), _MAX_UINT16), self.postings[number // BLOCK]
         for term, count in counts.items():
-            block[term] += _ENTRY.pack(number, min(count, _MOST), length)
+            block[term] += _ENTRY.pack(number, min(count, _MAX_UINT16), length)
         return " ".join(counts), length
 
 
 def in_groups(drafts: Iterable[DocumentDraft]) -> Iterator[list[DocumentDraft]]:
-    """In groups of about a block. A document is never divided."""
+    """Group documents into about `BLOCK` chunks each. A document is never split."""
     group: list[DocumentDraft] = []
     size = 0
     for draft in drafts:

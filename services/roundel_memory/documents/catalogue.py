@@ -1,4 +1,4 @@
-"""A workspace's collections, and what is in them."""
+"""Looks up and lists a workspace's collections and their documents."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from roundel_store.statements import statements
 
 SQL = statements(__file__)
 
-MOST_SEARCHED = 100
+MAX_SEARCHED = 100
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,20 @@ class CollectionRow:
 
     @property
     def space(self) -> Space:
-        """Not by its name, which a later collection may take."""
+        """The collection's place in the vector store.
+
+        It is named by the stream, since a collection's name can be reused.
+        """
         assert self.dimensions
         return Space(self.workspace, self.stream, self.dimensions)
 
-    def require(self, equipment: Backends, dimensions: int | None = None) -> None:
-        """Refuses an embedder or a store other than its own."""
-        store = equipment.config.store.provider
+    def require_backends(self, backends: Backends, dimensions: int | None = None) -> None:
+        """Refuse if the configured embedder or store is not the one that has this collection's vectors."""
+        store = backends.config.store.provider
         if self.embedder is None:
             return
-        if self.embedder != equipment.embedder:
-            code, fact = "embedder", f"was embedded by {self.embedder}, and now it is {equipment.embedder or 'none'}"
+        if self.embedder != backends.embedder:
+            code, fact = "embedder", f"was embedded by {self.embedder}, and now it is {backends.embedder or 'none'}"
         elif dimensions not in (None, self.dimensions):
             code, fact = "embedder", f"has vectors of {self.dimensions} dimensions, and now they have {dimensions}"
         elif self.store != store:
@@ -70,42 +73,44 @@ class CollectionCatalogue:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def shelves(self, workspace: str, names: Sequence[str]) -> list[CollectionRow]:
-        """Those named, or else all."""
-        found = await self._page(workspace, names, "", MOST_SEARCHED + 1)
-        if len(found) > MOST_SEARCHED:
-            detail = f"There are more than {MOST_SEARCHED} collections. Name those to search."
+    async def find(self, workspace: str, names: Sequence[str]) -> list[CollectionRow]:
+        """Return the named collections, or all if `names` is empty."""
+        found = await self._page(workspace, names, "", MAX_SEARCHED + 1)
+        if len(found) > MAX_SEARCHED:
+            detail = f"There are more than {MAX_SEARCHED} collections. Name those to search."
             raise Refused(422, "too_many_collections", detail)
-        if missing := set(names) - {shelf.name for shelf in found}:
-            raise not_found("collection", min(missing), [shelf.name for shelf in await self._page(workspace)])
+        if missing := set(names) - {collection.name for collection in found}:
+            raise not_found("collection", min(missing), [collection.name for collection in await self._page(workspace)])
         return found
 
-    async def shelf(self, workspace: str, name: str) -> CollectionRow:
-        return (await self.shelves(workspace, [name]))[0]
+    async def get(self, workspace: str, name: str) -> CollectionRow:
+        return (await self.find(workspace, [name]))[0]
 
-    async def made(self, workspace: str, name: str, language: str) -> CollectionRow:
+    async def get_or_create(self, workspace: str, name: str, language: str) -> CollectionRow:
         if found := await self._page(workspace, [name]):
             return found[0]
         await self._database.rows(SQL["create_collection"], workspace, name, f"documents_{token_hex(12)}", language)
-        return await self.shelf(workspace, name)
+        return await self.get(workspace, name)
 
     async def list_collections(self, query: ListCollections) -> Page[Collection]:
         found = await self._page(query.workspace, (), query.after, query.limit + 1)
-        items = tuple(Collection(**vars(shelf)) for shelf in found[: query.limit])
+        items = tuple(Collection(**vars(collection)) for collection in found[: query.limit])
         return Page[Collection](items=items, next=items[-1].name if len(found) > query.limit else None)
 
     async def list_documents(self, query: ListDocuments) -> Page[Document]:
-        shelf = await self.shelf(query.workspace, query.collection)
-        rows = await self._database.rows(SQL["list_documents"], shelf.id, query.after, query.limit + 1)
-        items = tuple(Document(**_described(shelf, row)) for row in rows[: query.limit])
+        collection = await self.get(query.workspace, query.collection)
+        rows = await self._database.rows(SQL["list_documents"], collection.id, query.after, query.limit + 1)
+        items = tuple(Document(**_described(collection, row)) for row in rows[: query.limit])
         return Page[Document](items=items, next=items[-1].id if len(rows) > query.limit else None)
 
     async def get_document(self, query: GetDocument) -> WholeDocument:
-        shelf = await self.shelf(query.workspace, query.collection)
-        if (row := await self._database.row(SQL["get_document"], shelf.id, query.id)) is None:
+        collection = await self.get(query.workspace, query.collection)
+        if (row := await self._database.row(SQL["get_document"], collection.id, query.id)) is None:
             raise not_found("document", query.id)
         passages = ({"place": place, "text": text} for place, text in row["passages"])
-        return await asyncio.to_thread(WholeDocument.model_validate, _described(shelf, row) | {"passages": passages})
+        return await asyncio.to_thread(
+            WholeDocument.model_validate, _described(collection, row) | {"passages": passages}
+        )
 
     async def _page(
         self, workspace: str, names: Sequence[str] = (), after: str = "", limit: int = 1000
@@ -116,5 +121,5 @@ class CollectionCatalogue:
         ]
 
 
-def _described(shelf: CollectionRow, row: Row) -> dict[str, Json]:
-    return {**row, "collection": shelf.name, "metadata": json.loads(row["metadata"])}
+def _described(collection: CollectionRow, row: Row) -> dict[str, Json]:
+    return {**row, "collection": collection.name, "metadata": json.loads(row["metadata"])}

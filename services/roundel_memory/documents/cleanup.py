@@ -1,4 +1,7 @@
-"""What follows a change outside its transaction. Whoever made it does this at once, and any replica after a crash."""
+"""The work that follows a committed change to a collection: appending its events, and deleting old vectors and rows.
+
+The replica that made the change does this at once. After a crash, any replica's sweep does.
+"""
 
 from contextlib import suppress
 from itertools import groupby
@@ -15,62 +18,70 @@ from roundel_store.log import Stream
 
 
 class CollectionCleanup:
-    def __init__(self, runtime: Runtime, equipment: Backends) -> None:
+    def __init__(self, runtime: Runtime, backends: Backends) -> None:
         self._runtime = runtime
         self._database = runtime.database
-        self._equipment = equipment
+        self._backends = backends
 
-    async def after(self, shelf: CollectionRow) -> None:
-        """The change stands whatever happens here."""
+    async def after_change(self, collection: CollectionRow) -> None:
+        """Clean up after a change. A failure is left to the sweep, since the change is already committed."""
         with suppress(Refused):
-            await self._tidy(shelf)
+            await self._clean(collection)
 
     async def sweep(self) -> None:
         refusals = []
-        for row in await self._database.rows(SQL["untidy"]):
+        for row in await self._database.rows(SQL["needing_cleanup"]):
             try:
-                await self._tidy(CollectionRow(**row))
+                await self._clean(CollectionRow(**row))
             except Refused as refused:
                 refusals.append(refused)
         if refusals:
             raise refusals[0]
 
-    async def _tidy(self, shelf: CollectionRow) -> None:
-        await self._tell(shelf)
-        with self._equipment.refusing():
-            await (self._purge(shelf) if shelf.dropped else self._delete_strays(shelf))
+    async def _clean(self, collection: CollectionRow) -> None:
+        await self._append_events(collection)
+        with self._backends.translate_errors():
+            await (self._purge(collection) if collection.dropped else self._delete_strays(collection))
 
-    async def _tell(self, shelf: CollectionRow) -> None:
-        """Each change was given its `seq` when it was committed, so it is appended once, whoever tries."""
-        log, stream = self._runtime.log, Stream(shelf.workspace, shelf.stream)
+    async def _append_events(self, collection: CollectionRow) -> None:
+        """Append the collection's pending events to the log.
+
+        Each got its `seq` at commit, so it is appended only once.
+        """
+        log, stream = self._runtime.log, Stream(collection.workspace, collection.stream)
         while True:
             head = await log.stream_head(stream)
-            if not (rows := await self._database.rows(SQL["untold"], shelf.id, head.seq)):
+            if not (rows := await self._database.rows(SQL["pending_events"], collection.id, head.seq)):
                 return
-            trace, alike = next(groupby(rows, key=lambda row: row["trace"]))
+            trace, same_trace = next(groupby(rows, key=lambda row: row["trace"]))
             time = now()
             events = [
-                Event(PAYLOADS[row["type"]].from_bytes(row["payload"]), actor=row["actor"], time=time) for row in alike
+                Event(PAYLOADS[row["type"]].from_bytes(row["payload"]), actor=row["actor"], time=time)
+                for row in same_trace
             ]
             with suppress(StreamConflict):
                 self._runtime.publisher.publish(await log.append(stream, head, events, trace=trace))
 
-    async def _delete_strays(self, shelf: CollectionRow) -> None:
-        while shelf.store and (numbers := [row[0] for row in await self._database.rows(SQL["strays"], shelf.id)]):
-            await (await self._store_of(shelf)).delete(shelf.space, numbers)
-            await self._database.rows(SQL["forget_strays"], shelf.id, numbers)
+    async def _delete_strays(self, collection: CollectionRow) -> None:
+        while collection.store and (
+            numbers := [row[0] for row in await self._database.rows(SQL["strays"], collection.id)]
+        ):
+            await (await self._store_of(collection)).delete(collection.space, numbers)
+            await self._database.rows(SQL["forget_strays"], collection.id, numbers)
 
-    async def _purge(self, shelf: CollectionRow) -> None:
+    async def _purge(self, collection: CollectionRow) -> None:
         for statement in (SQL["purge_documents"], SQL["purge_postings"]):
-            while await self._database.rows(statement, shelf.id):
+            while await self._database.rows(statement, collection.id):
                 pass
-        if shelf.store:
-            await (await self._store_of(shelf)).drop(shelf.space)
-        await self._database.rows(SQL["purge_collection"], shelf.id)
+        if collection.store:
+            await (await self._store_of(collection)).drop(collection.space)
+        await self._database.rows(SQL["purge_collection"], collection.id)
 
-    async def _store_of(self, shelf: CollectionRow) -> VectorStore:
-        if shelf.store == "pgvector":
-            return self._equipment.pgvector
-        if shelf.store != self._equipment.config.store.provider:
-            raise Unavailable(f"Vectors of {shelf.name!r} wait to be deleted until `memory.store` is {shelf.store}.")
-        return await self._equipment.store()
+    async def _store_of(self, collection: CollectionRow) -> VectorStore:
+        if collection.store == "pgvector":
+            return self._backends.pgvector
+        if collection.store != self._backends.config.store.provider:
+            raise Unavailable(
+                f"Vectors of {collection.name!r} wait to be deleted until `memory.store` is {collection.store}."
+            )
+        return await self._backends.store()

@@ -1,5 +1,5 @@
 -- name: collections
--- Those named, or all if none is.
+-- The named collections, or all if none is named.
 SELECT * FROM roundel.collections
 WHERE workspace = $1 AND NOT dropped AND (cardinality($2::text[]) = 0 OR name = ANY ($2)) AND name > $3
 ORDER BY name LIMIT $4;
@@ -8,7 +8,7 @@ ORDER BY name LIMIT $4;
 INSERT INTO roundel.collections (workspace, name, stream, language) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING;
 
 -- name: adopt_embedder
--- The first to come wins.
+-- The first vectors fix a collection's embedder and store.
 UPDATE roundel.collections
 SET embedder = coalesce(embedder, $2), dimensions = coalesce(dimensions, $3), store = coalesce(store, $4)
 WHERE id = $1 AND NOT dropped RETURNING *;
@@ -25,7 +25,7 @@ SET documents = documents + $2, unembedded = unembedded + $3, chunks = chunks + 
 UPDATE roundel.collections SET dropped = true WHERE id = $1;
 
 -- name: take_numbers
--- Gives the first of so many.
+-- Reserves $2 chunk numbers, and gives the first.
 UPDATE roundel.collections SET numbered = numbered + $2 WHERE id = $1 RETURNING numbered - $2 + 1;
 
 -- name: digests
@@ -89,7 +89,7 @@ WITH removed AS (
 SELECT * FROM removed;
 
 -- name: expect_vectors
--- They are being written. If their writer falls silent for ten minutes, they are swept.
+-- Records vectors that are being written. If their writer is silent for ten minutes, they are swept.
 INSERT INTO roundel.stray_vectors SELECT $1, unnest($2::bigint[]), now() + interval '10 minutes' ON CONFLICT DO NOTHING;
 
 -- name: renew_vectors
@@ -114,13 +114,13 @@ WITH counted AS (
 INSERT INTO roundel.untold_changes
 SELECT $1, before + nth, $2, $3, $4, payload FROM counted, unnest($5::bytea[]) WITH ORDINALITY AS given (payload, nth);
 
--- name: untold
--- Forgets those that the stream has, and gives the next.
+-- name: pending_events
+-- Deletes the pending events that the stream already has, and gives the next ones.
 WITH told AS (DELETE FROM roundel.untold_changes WHERE collection = $1 AND seq <= $2)
 SELECT * FROM roundel.untold_changes WHERE collection = $1 AND seq > $2 ORDER BY seq LIMIT 500;
 
--- name: untidy
--- At random, so that one whose store is away does not keep the others waiting.
+-- name: needing_cleanup
+-- In random order, so that a collection whose store is down does not hold up the others.
 SELECT * FROM roundel.collections WHERE id IN (
     SELECT collection FROM roundel.stray_vectors WHERE due <= now()
     UNION SELECT collection FROM roundel.untold_changes

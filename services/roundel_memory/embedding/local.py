@@ -17,12 +17,15 @@ from roundel_memory.embedding.model_files import find_model_file
 
 Vector = NDArray[np.float32]
 
-_CHARS_A_TOKEN = 16
-"""More than any text has, so that cutting a long one before it is tokenized loses nothing."""
+_MAX_CHARS_PER_TOKEN = 16
+"""An upper bound on characters per token, so that cutting a long text before it is tokenized loses nothing."""
 
 
-class _Network:
-    """Runs one text at a time: padding gains nothing on a CPU, and a query need not wait for a whole batch."""
+class _OnnxModel:
+    """An ONNX model.
+
+    It runs one text at a time: padding gains nothing on a CPU, and a query need not wait for a batch.
+    """
 
     def __init__(self, config: LocalModel, project: Path) -> None:
         self._name, self._longest = config.model, config.max_tokens
@@ -44,8 +47,8 @@ class _Network:
         return [read(await loop.run_in_executor(self._thread, self._run, texts)) for texts in inputs]
 
     def _run(self, texts: Sequence[str]) -> Vector:
-        """For one text, or a pair."""
-        cut = [text[: self._longest * _CHARS_A_TOKEN] for text in texts]
+        """Run the model on one text, or on a query and a passage."""
+        cut = [text[: self._longest * _MAX_CHARS_PER_TOKEN] for text in texts]
         tokens = self._tokenizer.encode(
             cut if len(cut) > 1 else cut[0], padding=None, truncation=Truncation(self._longest)
         )
@@ -58,7 +61,7 @@ class _Network:
         return output
 
 
-class LocalEmbedder(_Network):
+class LocalEmbedder(_OnnxModel):
     def __init__(self, config: EmbedderConfig, project: Path) -> None:
         super().__init__(config, project)
         self._pooling = config.pooling
@@ -72,7 +75,7 @@ class LocalEmbedder(_Network):
         return (output[0] if self._pooling == "cls" else output.mean(axis=0)).tolist()
 
 
-class CrossEncoder(_Network):
+class CrossEncoder(_OnnxModel):
     async def score(self, query: str, texts: Sequence[str]) -> list[float]:
         return await self._each([(query, text) for text in texts], self._probability)
 

@@ -12,7 +12,7 @@ from roundel_values.json_values import shorten
 
 
 def find_model_file(config: LocalModel, project: Path, names: Sequence[str]) -> Path:
-    """The first of these files that the model has. Blocks."""
+    """Return the first of these files that the model has, downloading it if necessary. Blocks."""
     folder = project / Path(config.model).expanduser()
     if folder.is_dir():
         if found := next((folder / name for name in names if (folder / name).is_file()), None):
@@ -27,12 +27,12 @@ def find_model_file(config: LocalModel, project: Path, names: Sequence[str]) -> 
         raise EmbedderError(
             f"{names[0]} of {config.model} could not be had from Hugging Face ({shorten(str(cause), 200)}). "
             "Check the name, or download the model and name its folder.",
-            passing=isinstance(cause, httpx2.TransportError),
+            retryable=isinstance(cause, httpx2.TransportError),
         ) from error
 
 
 def _cached(config: LocalModel, names: Sequence[str]) -> Path | None:
-    """Without asking the hub, so that a model neither changes nor needs the network once it is here."""
+    """Look in the cache without asking the hub, so that a downloaded model neither changes nor needs the network."""
     found = (try_to_load_from_cache(config.model, name, revision=config.revision) for name in names)
     return next((Path(each) for each in found if isinstance(each, str)), None)
 

@@ -22,7 +22,7 @@ class _Embedding(BaseModel):
     embedding: list[float]
 
 
-class _Answer(BaseModel):
+class _Response(BaseModel):
     data: list[_Embedding]
 
 
@@ -32,20 +32,20 @@ class RemoteEmbedder:
         if key == "":
             raise EmbedderError(f"{config.api_key_env} is not set where the memory service runs. Export it.")
         self._url = f"{(config.base_url or '').rstrip('/').removesuffix('/embeddings')}/embeddings"
-        self._asked = {"model": config.model} | ({"dimensions": config.dimensions} if config.dimensions else {})
+        self._request = {"model": config.model} | ({"dimensions": config.dimensions} if config.dimensions else {})
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._http = httpx2.AsyncClient(headers=headers, timeout=config.timeout_seconds)
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         response = await self._post(texts)
         if not response.is_success:
-            remedy = "Try again later." if _may_pass(response) else "Check `memory.embedder`, and its key."
+            remedy = "Try again later." if _is_transient(response) else "Check `memory.embedder`, and its key."
             raise EmbedderError(
                 f"The embedder's server answered {response.status_code}: {shorten(response.text, 300)} {remedy}",
-                passing=_may_pass(response),
+                retryable=_is_transient(response),
             )
         try:
-            answer = _Answer.model_validate_json(response.content)
+            answer = _Response.model_validate_json(response.content)
         except ValidationError:
             raise EmbedderError("The embedder's server did not answer with embeddings. Check its `base_url`.") from None
         return [each.embedding for each in sorted(answer.data, key=lambda each: each.index)]
@@ -57,15 +57,15 @@ class RemoteEmbedder:
         waits = iter(_WAITS)
         while True:
             try:
-                response = await self._http.post(self._url, json={**self._asked, "input": texts})
+                response = await self._http.post(self._url, json={**self._request, "input": texts})
             except httpx2.RequestError as error:
                 cause = str(error) or type(error).__name__
-                raise EmbedderError(f"The embedder's server does not answer ({cause}).", passing=True) from error
-            if not _may_pass(response) or (wait := next(waits, None)) is None:
+                raise EmbedderError(f"The embedder's server does not answer ({cause}).", retryable=True) from error
+            if not _is_transient(response) or (wait := next(waits, None)) is None:
                 return response
             asked = response.headers.get("retry-after", "")
             await asyncio.sleep(min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else wait)
 
 
-def _may_pass(response: httpx2.Response) -> bool:
+def _is_transient(response: httpx2.Response) -> bool:
     return response.status_code in (408, 429) or response.status_code >= 500

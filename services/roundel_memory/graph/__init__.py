@@ -1,1 +1,1 @@
-"""The knowledge graph: drawn from documents and finished runs, and read by search, neighbours and paths."""
+"""The knowledge graph: built from documents and finished runs, and queried by name, neighbours and paths."""

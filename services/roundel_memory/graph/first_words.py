@@ -1,4 +1,4 @@
-"""A sentence's first word has a capital whatever it is, so it looks like the start of the name that follows it."""
+"""Tells whether a sentence's first word is part of the name that follows it. Its capital letter is no evidence."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ _IS_THE_SUBJECT = regex.compile(r" (?:is|was|has|can|will|\p{Ll}{2,}(?:s|ed))\b"
 
 
 def lowercase_first_words(sentences: Sequence[str]) -> list[str]:
-    """With each first word in small letters, where it is no part of the name: "yesterday Grace Hopper"."""
+    """Lowercase each sentence's first word where it is no part of the following name: "yesterday Grace Hopper"."""
     openings = [_OPENING.match(sentence) for sentence in sentences]
     known = {
         name
@@ -33,12 +33,12 @@ def lowercase_first_words(sentences: Sequence[str]) -> list[str]:
         for name in _WITHIN.findall(sentence, opening.end() if opening else 0)
     }
     return [
-        f"{it[1]}{it[2].lower()}{sentence[it.end(2) :]}" if it and _only_opens(it, known) else sentence
+        f"{it[1]}{it[2].lower()}{sentence[it.end(2) :]}" if it and _is_outside_the_name(it, known) else sentence
         for sentence, it in zip(sentences, openings, strict=True)
     ]
 
 
-def _only_opens(opening: "regex.Match[str]", known: set[str]) -> bool:
+def _is_outside_the_name(opening: "regex.Match[str]", known: set[str]) -> bool:
     word, rest = opening[2].lower(), opening[3]
     if f"{opening[2]} {rest}" in known:
         return False

@@ -1,4 +1,4 @@
--- name: note_use
+-- name: record_use
 INSERT INTO roundel.graph_sources (workspace, run, state)
 SELECT workspace, run, 'open' FROM unnest($1::text[], $2::text[]) used (workspace, run)
 WHERE NOT EXISTS (SELECT FROM roundel.imports WHERE stream = run) ORDER BY run
@@ -20,8 +20,8 @@ DELETE FROM roundel.graph_sources WHERE run IS NOT NULL AND state IN ('model', '
 INSERT INTO roundel.graph_sources (workspace, run, state) VALUES ($1, $2, 'forgotten')
 ON CONFLICT (run) DO UPDATE SET state = 'forgotten' WHERE graph_sources.workspace = $1;
 
--- name: for_the_rules
--- Of one workspace, or of any; of documents if $2, and of runs if $3.
+-- name: pending_for_rules
+-- The pending sources of one workspace, or of any: documents if $2, and runs if $3.
 -- The two are asked apart, since all documents wait for ever where they are not wanted.
 (SELECT number, workspace, collection, document, run FROM roundel.graph_sources
  WHERE $2::bool AND state = 'rules' AND run IS NULL AND ($1::text IS NULL OR workspace = $1) ORDER BY number LIMIT $4)
@@ -30,8 +30,8 @@ UNION ALL
  WHERE $3::bool AND state = 'rules' AND run IS NOT NULL AND ($1 IS NULL OR workspace = $1) ORDER BY number LIMIT $4)
 ORDER BY number LIMIT $4;
 
--- name: for_the_model
--- Claims one for so many seconds, after which it is tried again if its replica has died.
+-- name: claim_for_model
+-- Claims a source for $1 seconds, after which it is tried again if its replica has died.
 -- The sources of a workspace that has had $2 calls today wait.
 UPDATE roundel.graph_sources SET due = now() + make_interval(secs => $1), tries = tries + 1
 WHERE number = (
@@ -51,12 +51,12 @@ RETURNING calls;
 UPDATE roundel.graph_sources SET due = now(), tries = tries - 1 WHERE number = $1 AND state = 'model';
 
 -- name: advance
--- Those still in the state $2. One that is being deleted, or stored by another replica, is passed over.
+-- Advances the sources that are still in the state $2, skipping any that another transaction has locked.
 UPDATE roundel.graph_sources SET state = $3, error = NULL WHERE number IN (
     SELECT number FROM roundel.graph_sources WHERE number = ANY ($1) AND state = $2 FOR UPDATE SKIP LOCKED)
 RETURNING number;
 
--- name: set_back
+-- name: record_failure
 UPDATE roundel.graph_sources SET state = $2, error = $3, due = now() + make_interval(secs => $4)
 WHERE number = $1 AND state = 'model';
 
@@ -106,7 +106,7 @@ FROM roundel.graph_nodes JOIN unnest($2::text[], $3::text[]) wanted (node, merge
 WHERE workspace = $1 AND node = ANY ($2) GROUP BY merged HAVING bool_or(node = merged);
 
 -- name: edges
--- The heaviest at each of these nodes, to a total.
+-- The $2 heaviest edges of each of these nodes, and at most $3 in all.
 SELECT source, target, relation, weight FROM (
     SELECT DISTINCT edge.* FROM unnest($1::text[]) node, LATERAL (
         SELECT source, target, relation, sum(weight) AS weight FROM roundel.graph_edges

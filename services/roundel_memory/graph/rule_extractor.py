@@ -1,4 +1,4 @@
-"""Finds things in text by their shape: capitals, codes and labels. The cue words are English."""
+"""Extracts entities from text by their shape: capitals, codes and labels. The cue words are English."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from roundel_memory.graph.first_words import lowercase_first_words
 _MAX_SENTENCE_CHARS = 1000
 _MAX_RELATED = 8
 
-_ORDINARY_WORDS = """
+_STOP_WORDS_TEXT = """
     a about after again all also although an and any are as ask at be because been before being between both but by call
     can contact could decided decision did do does during each either error every few finally first fixme for from had
     has have he her here his how however i if in into is it its just last later let many may more most much must my
@@ -22,12 +22,12 @@ _ORDINARY_WORDS = """
     yes you your monday tuesday wednesday thursday friday saturday sunday january february march april june
     july august september october november december author action dr mr mrs ms prof
 """
-_ORDINARY = frozenset(_ORDINARY_WORDS.split())
+_STOP_WORDS = frozenset(_STOP_WORDS_TEXT.split())
 
 _CAPITALISED = r"\p{Lu}[\p{Latin}\p{Cyrillic}\p{Greek}\p{N}]*+(?:['\u2019-]\p{Lu}\p{L}*+)?"
 _NAME = rf"{_CAPITALISED}(?: {_CAPITALISED}){{0,4}}"
 _FULL_NAME = r"\p{Lu}\p{Ll}++(?: \p{Lu}[\p{L}'\u2019-]++){1,2}+"
-_DEEDS = (
+_PERSON_VERBS = (
     "said|says|wrote|owns|leads|manages|maintains|decided|approved|reviewed|reported|asked|joined|joins|works|fixed"
 )
 
@@ -46,7 +46,7 @@ _ERROR = regex.compile(r"\b(?:(?:[A-Z]{1,20}_)?ERR(?:OR)?[_-][A-Z0-9_]++|E\d{3,}
 _PERSON = regex.compile(
     rf"\b(?:Dr|Mr|Mrs|Ms|Prof)\.? ({_NAME})"
     rf"|\b(?:Author|Owner|Assignee|Reviewer|Contact|[Aa]sk|[Cc]ontact|by):? ({_FULL_NAME})"
-    rf"|(?<!\b[Tt]he )\b(?!The )({_FULL_NAME}) (?:{_DEEDS})\b|(?<=\w:? )@(\p{{L}}[\w-]{{1,38}}+)(?![.(/]\w)"
+    rf"|(?<!\b[Tt]he )\b(?!The )({_FULL_NAME}) (?:{_PERSON_VERBS})\b|(?<=\w:? )@(\p{{L}}[\w-]{{1,38}}+)(?![.(/]\w)"
 )
 _CONCEPT = regex.compile(rf"`([^`\n]{{2,60}})`|「([^」\n]{{2,30}})」|([\p{{Katakana}}ー]{{3,30}})|\b({_NAME})\b")
 _ALIAS = regex.compile(
@@ -57,30 +57,30 @@ _LOWER_WORD = regex.compile(r"\p{L}++|[^\p{L}\s]")
 _VERB_NEXT = regex.compile(r" (?:is|was|has|can|will|and|\p{Ll}{2,}s)\b")
 
 
-def extract_by_rules(facts: Facts, whole: Entity, text: str) -> None:
-    """Add what the text names, linked to the `whole` that it is the text of."""
+def extract_by_rules(facts: Facts, root: Entity, text: str) -> None:
+    """Add the entities that a text names, linked to `root`, the node of the text's document or run."""
     written = [" ".join(each[:_MAX_SENTENCE_CHARS].split()) for each in _SENTENCE_END.split(text)]
     sentences = lowercase_first_words(written)
-    habits = _WordUsage(sentences)
+    usage = _WordUsage(sentences)
     for sentence, as_written in zip(sentences, written, strict=True):
-        named = list({it.key: facts.mention(it) for it in habits.things_in(sentence) if it.key}.values())
+        named = list({it.key: facts.mention(it) for it in usage.entities_in(sentence) if it.key}.values())
         for one, other in _aliases(sentence):
             for it in (one, other):
                 if all(it.key != each.key for each in named):
                     named.append(facts.mention(it))
             facts.merge(one, other)
         for it in named:
-            facts.link(whole, "mentions", it)
+            facts.link(root, "mentions", it)
         for one, other in combinations(sorted(named[:_MAX_RELATED], key=lambda it: it.key), 2):
             facts.link(one, "related_to", other)
         for statement in _statements(as_written):
-            facts.link(whole, "records", facts.mention(statement))
+            facts.link(root, "records", facts.mention(statement))
             for it in named:
                 facts.link(statement, "involves" if it.type == "person" else "concerns", it)
 
 
 class _WordUsage:
-    """How a text uses its words as a whole, which tells a name from a word that only begins a sentence."""
+    """How a whole text uses its words, which tells a name from a word that only begins a sentence."""
 
     def __init__(self, sentences: list[str]) -> None:
         words = [_LOWER_WORD.findall(sentence) for sentence in sentences]
@@ -91,7 +91,7 @@ class _WordUsage:
         firsts = Counter(name.split()[0] for name in people)
         self._people = {name.split()[0]: name for name in people if firsts[name.split()[0]] == 1}
 
-    def things_in(self, sentence: str) -> Iterator[Entity]:
+    def entities_in(self, sentence: str) -> Iterator[Entity]:
         yield from (entity("error", code) for code in _ERROR.findall(sentence))
         rest = _ERROR.sub(",", sentence)
         for found in _CONCEPT.finditer(rest):
@@ -112,14 +112,14 @@ class _WordUsage:
 
 def _trimmed(name: str) -> str:
     words = name.split(" ")
-    while words and words[0].lower() in _ORDINARY:
+    while words and words[0].lower() in _STOP_WORDS:
         del words[0]
     return " ".join(words)
 
 
 def _phrases(words: list[str]) -> Iterator[str]:
     for pair in pairwise(words):
-        if all(len(word) > 2 and word.islower() and word not in _ORDINARY for word in pair):
+        if all(len(word) > 2 and word.islower() and word not in _STOP_WORDS for word in pair):
             yield " ".join(pair)
 
 

@@ -1,4 +1,7 @@
-"""Which runs the graph takes in. Documents put themselves in line, by a trigger on their table."""
+"""The graph's sources: which runs it includes, and how a document or a run is loaded for extraction.
+
+Documents are queued by a trigger on their table.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -21,18 +24,21 @@ _FINISHES = ("run.succeeded", "run.failed")
 
 
 async def record_memory_use(database: Database, workspace: str, run: str) -> None:
-    """A run has used memory through a tool."""
-    await database.rows(SQL["note_use"], [workspace], [run])
+    """Record that a run has used memory through a tool, which makes it a source."""
+    await database.rows(SQL["record_use"], [workspace], [run])
 
 
 def runs_projection(runtime: Runtime) -> Projection:
-    """It decodes no event, and writes nothing for a run that is not wanted."""
+    """The projection that queues finished runs.
+
+    It decodes no event, and writes nothing for a run that is not wanted.
+    """
 
     async def apply(connection: Connection, records: list[Record]) -> None:
         wanted = {"using_memory": ("memory.requested",), "all": _FINISHES, "none": ()}
         types = wanted[runtime.configuration.memory.graph.runs]
         if taken := {record.stream: record.workspace for record in records if record.type in types}:
-            await connection.execute(SQL["note_use"], list(taken.values()), list(taken))
+            await connection.execute(SQL["record_use"], list(taken.values()), list(taken))
         if finished := [record.stream for record in records if record.type in _FINISHES]:
             await connection.execute(SQL["ended"], finished)
         if cancelled := [record.stream for record in records if record.type == "run.cancelled"]:
@@ -42,15 +48,17 @@ def runs_projection(runtime: Runtime) -> Projection:
 
 
 MAX_CHUNKS = 200
-"""So much of a document is read."""
+"""How many of a document's chunks are extracted from."""
 
 _MAX_RUN_CHARS = 4000
 _MAX_EVENTS = 200
-_TELLING = ("review.requested", "review.decided", "step.failed")
+_NOTABLE_EVENTS = ("review.requested", "review.decided", "step.failed")
 
 
 class SourceContent(NamedTuple):
-    whole: Entity
+    """A document or a finished run: its own node, its text, and the facts that its structure gives."""
+
+    root: Entity
     text: str
     facts: Facts
 
@@ -59,37 +67,37 @@ async def load_document(database: Database, serial: int) -> SourceContent | None
     if (row := await database.row(SQL["document"], serial, MAX_CHUNKS)) is None:
         return None
     facts, title = Facts(), row["title"].decode(errors="replace").strip()
-    whole = facts.mention(entity("document", title or row["id"], f"{row['collection']}/{row['id']}"))
-    return SourceContent(whole, b"\n\n".join(row["texts"]).decode(errors="replace"), facts)
+    root = facts.mention(entity("document", title or row["id"], f"{row['collection']}/{row['id']}"))
+    return SourceContent(root, b"\n\n".join(row["texts"]).decode(errors="replace"), facts)
 
 
 async def load_run(log: Log, workspace: str, run: str) -> SourceContent | None:
-    """None if it is erased or damaged."""
+    """Load a finished run, or return None if it is erased or damaged."""
     first = await log.read_each([(run, 1)])
     start = _readable(first[0].type, first[0].version, first[0].payload) if first else None
     if not isinstance(start, e.RunStarted) or first[0].workspace != workspace:
         return None
     facts, asked, output = Facts(), {}, None
-    whole = facts.mention(entity("run", run, run))
-    facts.link(facts.mention(entity("person", first[0].actor)), "started", whole)
-    facts.link(whole, "ran", facts.mention(entity("concept", start.target)))
-    facts.link(whole, "worked_on", facts.mention(entity("task", shorten(_prose(start.input), 200))))
-    for event in [*await _events(log, run, _TELLING), *await _events(log, run, ("run.succeeded", "run.failed"))]:
+    root = facts.mention(entity("run", run, run))
+    facts.link(facts.mention(entity("person", first[0].actor)), "started", root)
+    facts.link(root, "ran", facts.mention(entity("concept", start.target)))
+    facts.link(root, "worked_on", facts.mention(entity("task", shorten(_prose(start.input), 200))))
+    for event in [*await _events(log, run, _NOTABLE_EVENTS), *await _events(log, run, ("run.succeeded", "run.failed"))]:
         if isinstance(event, e.ReviewRequested):
             asked[event.id] = event.message
         elif isinstance(event, e.ReviewDecided) and event.id in asked:
             decision = facts.mention(entity("decision", f"{event.decision}: {asked[event.id]}"))
-            facts.link(whole, "records", decision)
+            facts.link(root, "records", decision)
             for vote in event.votes:
                 facts.link(facts.mention(entity("person", vote.principal)), f"voted_{vote.decision}", decision)
         elif isinstance(event, e.StepFailed):
-            facts.link(whole, "met", facts.mention(_error(event.error)))
+            facts.link(root, "met", facts.mention(_error(event.error)))
         elif isinstance(event, e.RunFailed):
-            facts.link(whole, "failed_with", facts.mention(_error(event.error)))
+            facts.link(root, "failed_with", facts.mention(_error(event.error)))
             output = event.error.message
         elif isinstance(event, e.RunSucceeded):
             output = event.output
-    return SourceContent(whole, f"{_prose(start.input)}\n\n{_prose(output)}", facts)
+    return SourceContent(root, f"{_prose(start.input)}\n\n{_prose(output)}", facts)
 
 
 async def _events(log: Log, run: str, types: tuple[str, ...]) -> list[Payload | None]:

@@ -1,4 +1,4 @@
-"""One workspace's graph as it is read: summed over its sources, with aliases merged."""
+"""Reads one workspace's graph, summed over its sources and with aliases merged."""
 
 import asyncio
 from collections import Counter
@@ -16,7 +16,7 @@ from roundel_store.database import Database
 
 MAX_PATH_EDGES = 8
 MAX_EDGES_READ = 20_000
-"""In one step of a walk."""
+"""The most edges read in one step of a traversal."""
 
 _ALIAS_DEPTH = 5
 
@@ -27,7 +27,7 @@ class GraphReader:
         self._workspace = workspace
 
     async def search(self, query: str, type: NodeType | None, limit: int, share: float = 0) -> list[str]:
-        """The best first. The query must have at least this `share` of a name's terms."""
+        """Return the ids of matching nodes, best first. The query must have at least this `share` of a name's terms."""
         if query.strip():
             wanted = await asyncio.to_thread(terms, query)
             rows = await self._database.rows(SQL["named"], self._workspace, wanted, type, share, limit * 2)
@@ -53,14 +53,17 @@ class GraphReader:
         raise not_found("node", name, [node.name for node in await self.nodes(await self.search(name, None, 10))])
 
     async def nodes(self, ids: list[str]) -> tuple[GraphNode, ...]:
-        """In this order, without any that are gone."""
+        """Load nodes in the order of `ids`, skipping any that are gone."""
         members = await self._members(ids)
         rows = await self._database.rows(SQL["nodes"], self._workspace, list(members), list(members.values()))
         found = {row["id"]: GraphNode(**row, aliases=[n for n in row["names"] if n != row["name"]]) for row in rows}
         return tuple(found[id] for id in dict.fromkeys(ids) if id in found)
 
     async def around(self, seeds: list[str], hops: int, limit: int) -> Subgraph:
-        """At most `limit` nodes besides the seeds. Each hop has its share of them, and takes the heaviest edges."""
+        """Return the seeds and at most `limit` neighbours.
+
+        Each hop has its share of those, and takes the heaviest edges.
+        """
         reached, frontier, edges = dict.fromkeys(seeds), seeds, dict[GraphEdge, None]()
         for hops_left in range(hops, 0, -1):
             room, new = ceil((limit + len(seeds) - len(reached)) / hops_left), list[str]()
@@ -72,10 +75,10 @@ class GraphReader:
                 if far in reached:
                     edges[edge] = None
             frontier = new
-        return await self._drawn(list(reached), list(edges))
+        return await self._subgraph(list(reached), list(edges))
 
     async def path(self, source: str, target: str) -> Subgraph:
-        """Searched from both ends, against the direction of edges too."""
+        """Find a shortest path by searching from both ends, ignoring the direction of edges."""
         sides: tuple[dict[str, GraphEdge | None], ...] = ({source: None}, {target: None})
         frontiers, is_whole = [[source], [target]], True
         for _ in range(MAX_PATH_EDGES):
@@ -94,15 +97,15 @@ class GraphReader:
             detail = f"No path was found within {MAX_EDGES_READ} edges a step. Try nodes that are closer together."
             raise Refused(422, "graph_too_wide", detail)
         (before, first), (after, second) = _back(sides[0], middle), _back(sides[1], middle)
-        return await self._drawn([*reversed(before), middle, *after], [*reversed(first), *second])
+        return await self._subgraph([*reversed(before), middle, *after], [*reversed(first), *second])
 
-    async def _drawn(self, ids: list[str], edges: list[GraphEdge]) -> Subgraph:
+    async def _subgraph(self, ids: list[str], edges: list[GraphEdge]) -> Subgraph:
         nodes = await self.nodes(ids)
         there = {node.id for node in nodes}
         return Subgraph(nodes=nodes, edges=tuple(edge for edge in edges if {edge.source, edge.target} <= there))
 
     async def _edges(self, ids: list[str], each: int) -> tuple[list[GraphEdge], bool]:
-        """The heaviest first, and whether the bound on a step left none out."""
+        """Return the edges of these nodes, heaviest first, and whether `MAX_EDGES_READ` left none out."""
         rows = await self._database.rows(SQL["edges"], list(await self._members(ids)), each, MAX_EDGES_READ)
         merged = await self._merged({id for row in rows for id in row[:2]})
         weights: Counter[tuple[str, str, str]] = Counter()
@@ -115,7 +118,7 @@ class GraphReader:
         return edges, len(rows) < MAX_EDGES_READ
 
     async def _merged(self, ids: Collection[str]) -> dict[str, str]:
-        """What each is merged into, which for most is itself."""
+        """Map each node to the node that it is merged into, which for most is itself."""
         merged, asked = {id: id for id in ids}, list(ids)
         for _ in range(_ALIAS_DEPTH):
             if not (step := {row[0]: row[1] for row in await self._database.rows(SQL["stands_for"], asked)}):
@@ -124,7 +127,7 @@ class GraphReader:
         return merged
 
     async def _members(self, ids: list[str]) -> dict[str, str]:
-        """These and all that are merged into them, each with what it is merged into."""
+        """Map these nodes, and all their aliases, to the node that each is merged into."""
         members, asked = {id: id for id in ids}, ids
         for _ in range(_ALIAS_DEPTH):
             if not (rows := await self._database.rows(SQL["other_names"], asked)):
@@ -135,7 +138,7 @@ class GraphReader:
 
 
 def _back(side: dict[str, GraphEdge | None], id: str) -> tuple[list[str], list[GraphEdge]]:
-    """The nodes and edges from this one, which is left out, to where its side began."""
+    """Trace one side of a search from a node back to its start. Return the nodes, without that node, and the edges."""
     ids, edges = [], []
     while edge := side[id]:
         id = edge.source if edge.target == id else edge.target

@@ -1,1 +1,1 @@
-"""Long-term memories: keeping them, recalling them, and snapshots of them."""
+"""Long-term memories: their storage, recall and snapshots."""

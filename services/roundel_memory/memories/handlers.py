@@ -1,4 +1,4 @@
-"""Keeps, lists and deletes memories."""
+"""Handles the requests to save, list, recall and delete memories."""
 
 import asyncio
 from secrets import token_hex
@@ -22,14 +22,14 @@ from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
 from roundel_store.log import LAST_POSITION
 
-_SAID = {"content", "kind", "tags", "metadata", "owner"}
+_CONTENT_FIELDS = {"content", "kind", "tags", "metadata", "owner"}
 
 
 class MemoryHandlers:
-    def __init__(self, runtime: Runtime, equipment: Backends) -> None:
+    def __init__(self, runtime: Runtime, backends: Backends) -> None:
         self._runtime = runtime
         self._database = runtime.database
-        self._recaller = MemoryRanker(runtime.database, equipment, ProjectNotes(runtime))
+        self._ranker = MemoryRanker(runtime.database, backends, ProjectNotes(runtime))
         self.handlers: Handlers = {
             Remember: self.remember,
             GetMemory: self.get,
@@ -37,17 +37,17 @@ class MemoryHandlers:
             RecallMemories: self.recall,
             DeleteMemory: self.delete,
         }
-        self.chores = (30, self.drop_expired), (2, self._recaller.embed_ahead)
+        self.periodic_tasks = (30, self.drop_expired), (2, self._ranker.embed_new)
 
     async def remember(self, command: Remember) -> Memory:
-        """Its vector is made afterwards, so an embedder that is away loses nothing."""
+        """Save a memory. It is embedded afterwards, so an embedder's outage loses nothing."""
         workspace, language = command.caller.workspace, self._runtime.configuration.memory.language
-        memory = self._made_of(command)
+        memory = self._new_memory(command)
         found = await asyncio.to_thread(terms_of, memory, language)
         async with locked_transaction(self._database, workspace) as (connection, revision):
             if stored := await connection.fetchval(SQL["get"], workspace, memory.id):
                 earlier = Memory.from_bytes(stored)
-                is_same = earlier.model_dump(include=_SAID) == memory.model_dump(include=_SAID)
+                is_same = earlier.model_dump(include=_CONTENT_FIELDS) == memory.model_dump(include=_CONTENT_FIELDS)
                 if is_same and (command.once or not memory.expires_at):
                     return earlier
                 if command.once:
@@ -61,7 +61,7 @@ class MemoryHandlers:
             await record_memory_use(self._database, workspace, command.run)
         return memory
 
-    def _made_of(self, command: Remember) -> Memory:
+    def _new_memory(self, command: Remember) -> Memory:
         new, at = command.new, wall_time()
         lasts = (new.ttl_seconds or SHORT_TERM_SECONDS) if new.kind == "short_term" else None
         scrubbed = self._runtime.scrubber().value(new.model_dump(include={"content", "tags", "metadata"}))
@@ -94,11 +94,11 @@ class MemoryHandlers:
     async def recall(self, query: RecallMemories) -> Recalled:
         if query.run:
             await record_memory_use(self._database, query.workspace, query.run)
-        return await self._recaller.recall(query.workspace, query.search, query.principal)
+        return await self._ranker.recall(query.workspace, query.search, query.principal)
 
     async def passages(self, workspace: str, query: str, limit: int, principal: str) -> tuple[list[Passage], str]:
-        """For a step's context, with a note on the search."""
-        return await self._recaller.passages(workspace, query, limit, principal)
+        """Recall memories for a step's context. Return them with the search's note."""
+        return await self._ranker.passages(workspace, query, limit, principal)
 
     async def delete(self, command: DeleteMemory) -> Done:
         workspace, id = command.caller.workspace, _not_a_note(command.id)

@@ -1,4 +1,4 @@
-"""The project's notes file, as long-term memories of every workspace."""
+"""Loads the project's AGENTS.md and CLAUDE.md as long-term memories of every workspace."""
 
 import asyncio
 import re
@@ -10,7 +10,7 @@ import structlog
 from roundel_contracts.access import RUNTIME
 from roundel_contracts.memories import Memory
 from roundel_memory.memories.rows import SQL, columns, locked_transaction, terms_of
-from roundel_memory.parsers import UnreadableFile, parse_file
+from roundel_memory.parsers import UnparsableFile, parse_file
 from roundel_service.runtime import Runtime
 from roundel_values.json_values import digest
 
@@ -26,13 +26,13 @@ class ProjectNotes:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._seen: object = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self.problem = ""
-        """Why a notes file is left out."""
+        """Why a notes file was skipped, if one was."""
 
     async def refresh(self) -> None:
-        """Store the files' parts, if the files have changed."""
-        async with self._turn:
+        """Store the files' chunks, if the files have changed."""
+        async with self._lock:
             files = await asyncio.to_thread(self._files)
             if files == self._seen:
                 return
@@ -48,15 +48,15 @@ class ProjectNotes:
         return {file: (file.stat().st_mtime, file.stat().st_size) for file in sorted(found) if file.is_file()}
 
     def _rows(self, files: dict[Path, tuple[float, int]]) -> tuple[dict[str, tuple[object, ...]], str]:
-        """By id, which is of the text. So one file that is a link to the other adds nothing."""
+        """Return rows by id, and any problem. An id is a hash of the text, so a link to the other file adds nothing."""
         rows: dict[str, tuple[object, ...]] = {}
         problem, scrubber, language = "", self._runtime.scrubber(), self._runtime.configuration.memory.language
         for file, (changed, size) in files.items():
             try:
                 if size > _MAX_BYTES:
-                    raise UnreadableFile("It is over 1 MiB. Ingest it as a document.")
+                    raise UnparsableFile("It is over 1 MiB. Ingest it as a document.")
                 chunks = parse_file(file.name, file.read_bytes()).chunks if size else ()
-            except (UnreadableFile, OSError) as error:
+            except (UnparsableFile, OSError) as error:
                 problem = f"{file.name} was left out. {error}"
                 logger.warning("notes_not_read", problem=problem)
                 continue

@@ -129,10 +129,10 @@ WHERE a.memory IS DISTINCT FROM b.memory;
 -- name: delete_snapshot
 DELETE FROM roundel.snapshots WHERE workspace = $1 AND id = $2 RETURNING id;
 
--- name: crowded
+-- name: over_snapshot_limit
 SELECT workspace FROM roundel.snapshots WHERE run IS NOT NULL GROUP BY workspace HAVING count(*) > $1 LIMIT 100;
 
--- name: thin_out
+-- name: prune
 -- All but the newest of the snapshots that runs took.
 DELETE FROM roundel.snapshots WHERE workspace = $1 AND run IS NOT NULL AND revision <= (
     SELECT revision FROM roundel.snapshots WHERE workspace = $1 AND run IS NOT NULL

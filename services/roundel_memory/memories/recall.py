@@ -14,10 +14,10 @@ from roundel_memory.terms import NO_TERMS, terms
 from roundel_store.database import Database
 
 MAX_COMPARED = 10_000
-"""The newest so many are compared by meaning. Keywords reach all."""
+"""How many of the newest memories are compared by meaning. Keyword search covers all."""
 MAX_EMBEDDED_AT_ONCE = 64
-LEAST_SIMILARITY = 0.2
-"""Below this a memory has nothing to do with the query, though it may be the nearest."""
+MIN_SIMILARITY = 0.2
+"""The cosine below which a memory is unrelated to the query, even if it is the nearest."""
 
 _CANDIDATES = 100
 
@@ -25,15 +25,18 @@ Scope = tuple[object, ...]
 
 
 class MemoryRanker:
-    def __init__(self, database: Database, equipment: Backends, notes: ProjectNotes) -> None:
+    def __init__(self, database: Database, backends: Backends, notes: ProjectNotes) -> None:
         self._database = database
-        self._equipment = equipment
+        self._backends = backends
         self._notes = notes
         self._embedded_to: dict[str, int] = {}
 
-    async def embed_ahead(self) -> None:
-        """New memories, or all if the embedder is new. A search embeds any that this has yet to reach."""
-        if (embedder := self._equipment.embedder) is None:
+    async def embed_new(self) -> None:
+        """Embed new memories in the background, or all if the embedder has changed.
+
+        A search embeds any not yet reached.
+        """
+        if (embedder := self._backends.embedder) is None:
             return
         reached, last = self._embedded_to.get(embedder, 0), await self._database.value(SQL["last"]) or 0
         while reached < last:
@@ -69,7 +72,7 @@ class MemoryRanker:
         return passages, found.note
 
     async def _by_keyword(self, scope: Scope, query: str) -> list[int]:
-        """Each memory keeps the terms of the language that was set when it was written."""
+        """Rank by BM25. The query is tokenized in each language that was configured when a memory was written."""
         languages = [row[0] for row in await self._database.rows(SQL["languages"], *scope)]
         wanted = await asyncio.to_thread(lambda: {term for each in languages for term in terms(query, each)})
         if not wanted:
@@ -77,7 +80,7 @@ class MemoryRanker:
         return [row[0] for row in await self._database.rows(SQL["by_keyword"], *scope, wanted, K1, B, _CANDIDATES)]
 
     async def _by_meaning(self, scope: Scope, query: str) -> tuple[list[int], str]:
-        if (embedder := self._equipment.embedder) is None:
+        if (embedder := self._backends.embedder) is None:
             return [], "Memories were searched by keyword alone, since no embedder is set up."
         rows = await self._database.rows(SQL["vectors"], *scope, embedder, MAX_COMPARED)
         if not rows:
@@ -85,7 +88,7 @@ class MemoryRanker:
         vectors = {number: vector for number, vector in rows if vector}
         lacking = [number for number, vector in rows if not vector]
         vectors |= await self._embed(lacking[:MAX_EMBEDDED_AT_ONCE], embedder)
-        (wanted,) = await self._equipment.embed([query], query=True)
+        (wanted,) = await self._backends.embed([query], query=True)
         left = len(lacking[MAX_EMBEDDED_AT_ONCE:])
         note = f"{left} memories have yet to be embedded, and were searched by keyword alone." if left else ""
         return await asyncio.to_thread(_nearest, vectors, wanted), note
@@ -93,7 +96,7 @@ class MemoryRanker:
     async def _embed(self, numbers: list[int], embedder: str) -> dict[int, bytes]:
         if not (memories := await self._load(numbers)):
             return {}
-        vectors = await self._equipment.embed([memory.content for memory in memories.values()])
+        vectors = await self._backends.embed([memory.content for memory in memories.values()])
         packed = [struct.pack(f"<{len(vector)}e", *vector) for vector in vectors]
         await self._database.rows(SQL["set_vectors"], embedder, list(memories), packed)
         return dict(zip(memories, packed, strict=True))
@@ -109,4 +112,4 @@ def _nearest(vectors: dict[int, bytes], wanted: list[float]) -> list[int]:
     numbers = [number for number, vector in vectors.items() if len(vector) == 2 * len(wanted)]
     matrix = numpy.frombuffer(b"".join(map(vectors.__getitem__, numbers)), "<f2").reshape(-1, len(wanted))
     scores = matrix.astype("f4") @ numpy.asarray(wanted, "f4")
-    return [numbers[nth] for nth in numpy.argsort(-scores)[:_CANDIDATES] if scores[nth] >= LEAST_SIMILARITY]
+    return [numbers[nth] for nth in numpy.argsort(-scores)[:_CANDIDATES] if scores[nth] >= MIN_SIMILARITY]

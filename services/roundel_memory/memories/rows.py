@@ -1,4 +1,4 @@
-"""A memory as its table has it, and the lock under which a workspace's memories change."""
+"""A memory's table row, and the lock under which a workspace's memories change."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,12 +12,12 @@ from roundel_store.statements import statements
 SQL = statements(__file__)
 
 PAGE_ROWS = 200
-"""So that a page of the largest memories is still a few megabytes."""
+"""The most memories in a page, which keeps a page of the largest to a few megabytes."""
 
 
 @asynccontextmanager
 async def locked_transaction(database: Database, workspace: str) -> AsyncIterator[tuple[Connection, int]]:
-    """A transaction, with the revision that its change will be."""
+    """Begin a transaction under the workspace's lock. Yield its connection and the revision of its change."""
     async with database.transaction() as connection:
         yield connection, await connection.fetchval(SQL["lock"], workspace)
 
@@ -31,6 +31,6 @@ def casefolded(tags: tuple[str, ...]) -> list[str]:
 
 
 def columns(workspace: str, memory: Memory, language: str, found: list[str]) -> tuple[object, ...]:
-    """For `insert`, after the two revisions."""
+    """A memory's arguments for the statement `insert`, which follow the two revisions."""
     about = (memory.kind, normalize_principal(memory.owner), memory.run, casefolded(memory.tags), memory.expires_at)
     return workspace, memory.id, *about, language, found, memory.to_bytes()

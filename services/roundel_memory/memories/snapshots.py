@@ -1,4 +1,4 @@
-"""Snapshots of a workspace's memories. Taking one writes one small row, whatever it holds."""
+"""Handles snapshots of a workspace's memories. Taking one writes one small row, however many memories there are."""
 
 import asyncio
 from collections import Counter
@@ -21,11 +21,11 @@ from roundel_store.log import LAST_POSITION
 from roundel_values.json_values import parse
 from roundel_values.scrubber import Scrubber
 
-KEPT_OF_RUNS = 1000
-"""In each workspace. Those that people took are kept until they are deleted."""
+MAX_RUN_SNAPSHOTS = 1000
+"""How many snapshots taken by runs each workspace keeps. Those that people took are kept until they are deleted."""
 
 _NOW = LAST_POSITION - 1
-_LISTED = 100
+_PAGE_SIZE = 100
 
 
 class SnapshotHandlers:
@@ -34,7 +34,7 @@ class SnapshotHandlers:
         self._database = runtime.database
         self.handlers: Handlers = {
             requests.TakeSnapshot: self.take,
-            requests.ImportSnapshot: self.take_in,
+            requests.ImportSnapshot: self.import_snapshot,
             requests.GetSnapshot: self.get,
             requests.ListSnapshots: self.newest,
             requests.ReadSnapshot: self.read,
@@ -42,7 +42,7 @@ class SnapshotHandlers:
             requests.RestoreSnapshot: self.restore,
             requests.DeleteSnapshot: self.delete,
         }
-        self.chores = ((60, self.thin_out),)
+        self.periodic_tasks = ((60, self.prune),)
 
     async def take(self, command: requests.TakeSnapshot) -> Snapshot:
         workspace, id = command.caller.workspace, command.new.id or _new_id()
@@ -50,10 +50,10 @@ class SnapshotHandlers:
         return await self.get(requests.GetSnapshot(workspace=workspace, id=id))
 
     async def take_for_run(self, workspace: str, id: str, run: str, principal: str) -> None:
-        """Unless there is one of this id."""
+        """Take a run's snapshot, unless one with this id exists."""
         await self._database.rows(SQL["take"], workspace, id, "", run, principal)
 
-    async def take_in(self, command: requests.ImportSnapshot) -> Snapshot:
+    async def import_snapshot(self, command: requests.ImportSnapshot) -> Snapshot:
         workspace, id = command.caller.workspace, _new_id()
         label, rows = await asyncio.to_thread(self._rows_of, workspace, command.export)
         async with locked_transaction(self._database, workspace) as (connection, revision):
@@ -73,7 +73,7 @@ class SnapshotHandlers:
         return Snapshot.model_validate(dict(row))
 
     async def newest(self, query: requests.ListSnapshots) -> Page[Snapshot]:
-        limit = min(query.limit, _LISTED)
+        limit = min(query.limit, _PAGE_SIZE)
         rows = await self._database.rows(SQL["snapshots"], query.workspace, None, query.after or _NOW, limit + 1)
         items = tuple(Snapshot.model_validate(dict(row)) for row in rows[:limit])
         return Page[Snapshot](items=items, next=str(abs(rows[limit - 1]["revision"])) if rows[limit:] else None)
@@ -116,10 +116,10 @@ class SnapshotHandlers:
             raise not_found("snapshot", command.id)
         return Done()
 
-    async def thin_out(self) -> None:
-        for (workspace,) in await self._database.rows(SQL["crowded"], KEPT_OF_RUNS):
+    async def prune(self) -> None:
+        for (workspace,) in await self._database.rows(SQL["over_snapshot_limit"], MAX_RUN_SNAPSHOTS):
             async with locked_transaction(self._database, workspace) as (connection, _):
-                await connection.execute(SQL["thin_out"], workspace, KEPT_OF_RUNS)
+                await connection.execute(SQL["prune"], workspace, MAX_RUN_SNAPSHOTS)
                 await connection.execute(SQL["drop_unheld"], workspace, None)
 
     async def _revision(self, workspace: str, id: str) -> int:
@@ -146,6 +146,7 @@ C = TypeVar("C", bound=Contract)
 
 
 def read_export(export: str, scrubber: Scrubber) -> tuple[Snapshot, list[Memory]]:
+    """Parse an exported snapshot: JSON Lines, of the snapshot and then each of its memories."""
     lines = [(number, line) for number, line in enumerate(export.split("\n"), 1) if line.strip()]
     if not lines:
         raise _refused("It is empty.")

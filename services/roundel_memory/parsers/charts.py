@@ -1,6 +1,6 @@
-"""Charts in Word and PowerPoint files, written again as the one kind whose data anydoc reads rightly.
+"""Rewrites the charts of Word and PowerPoint files as column charts, the one kind whose data anydoc reads correctly.
 
-anydoc closes the gaps in a series, so that values move to other categories, and it passes over scatter charts.
+anydoc closes the gaps in a series, so that values move to other categories, and it skips scatter charts.
 """
 
 import re
@@ -15,11 +15,11 @@ from lxml import etree
 Element = etree._Element
 
 _LITERAL = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].')
-"""What a number format shows as it is."""
+"""The parts of a number format that are shown literally."""
 
 
 def as_columns(part: Element) -> bytes:
-    """A chart of columns, in which every series has a point for each category."""
+    """Rewrite a chart as a column chart, in which every series has a point for each category."""
     day_zero = datetime.fromisoformat("1904-01-01" if _is_on(part.find("{*}date1904")) else "1899-12-30")
     columns = [column for series in part.iter("{*}ser") for column in _columns(series, day_zero)]
     categories = list(dict.fromkeys(category for _, values in columns for category in values))
@@ -35,7 +35,7 @@ def as_columns(part: Element) -> bytes:
 
 
 def _columns(series: Element, day_zero: datetime) -> Iterator[tuple[str, dict[tuple[str, int], str]]]:
-    """Each one's name, and its values by their category and by how often that has occurred."""
+    """Yield the name of each column of a series, and its values by category and by that category's occurrence."""
     name = " ".join(each.text or "" for each in series.iterfind("{*}tx//{*}v"))
     axis = next(series.iterchildren("{*}cat", "{*}xVal"), None)
     levels = [] if axis is None else [_points(each, day_zero) for each in list(axis.iter("{*}lvl")) or [axis]]
@@ -59,7 +59,7 @@ def _points(data: Element, day_zero: datetime) -> dict[int, str]:
 
 
 def _shown(value: str, form: str, day_zero: datetime) -> str:
-    """Dates and percentages as on a sheet. Any other number keeps its digits."""
+    """Format dates and percentages as a sheet does. Any other number keeps its digits."""
     form = _LITERAL.sub("", form).lower()
     with suppress(ValueError, ArithmeticError):
         if "%" in form:

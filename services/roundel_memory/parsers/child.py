@@ -1,4 +1,4 @@
-"""Reads one file from standard input, within limits, and writes the outcome as JSON."""
+"""The parser's child process. It parses one file from standard input, within limits, and prints the result as JSON."""
 
 import gc
 import json
@@ -7,14 +7,14 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 
-from roundel_memory.parsers.chunks import CHUNK_CHARS, UnreadableFile
+from roundel_memory.parsers.chunks import CHUNK_CHARS, UnparsableFile
 from roundel_memory.parsers.formats import parse
 
 MAX_CHARS = 100_000_000
 
 
 def main(form: str, seconds: str, memory: str, chunk_chars: str) -> None:
-    """Its own limit on time ends it even if its parent is gone."""
+    """Parse under resource limits. The CPU limit ends this process even if its parent is gone."""
     for kind, limit in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_DATA, memory)):
         with suppress(ValueError, OSError):  # A lower limit is in force, or this system has no such limit.
             resource.setrlimit(kind, (int(limit), int(limit)))
@@ -23,9 +23,9 @@ def main(form: str, seconds: str, memory: str, chunk_chars: str) -> None:
     try:
         read = parse(form, sys.stdin.buffer.read())
         if sum(len(chunk.text) for chunk in read.chunks) > MAX_CHARS:
-            raise UnreadableFile(f"It holds more than {MAX_CHARS:,} characters. Split it.")
+            raise UnparsableFile(f"It holds more than {MAX_CHARS:,} characters. Split it.")
         outcome = asdict(read)
-    except UnreadableFile as error:
+    except UnparsableFile as error:
         outcome = {"unreadable": str(error)}
     json.dump(outcome, sys.stdout)
 

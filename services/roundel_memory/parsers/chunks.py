@@ -7,23 +7,23 @@ from dataclasses import dataclass
 from math import ceil
 
 CHUNK_CHARS = ContextVar("CHUNK_CHARS", default=1200)
-"""For every reader. A block is kept whole up to a quarter more."""
+"""The target size of a chunk, for every parser. A block is kept whole if it is up to a quarter larger."""
 
 _MAX_HEADING_CHARS = 100
 _BREAKS = tuple(map(re.compile, (r"\n\s*\n", r"[.!?]\s|[。\uff01\uff1f]", r"\n", r"\s|[、\uff0c]")))
-"""Where a long block is cut, best first."""
+"""The places where a long block may be split, best first."""
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
-class UnreadableFile(Exception):
-    """The message gives the cause and the remedy, to follow the file's name."""
+class UnparsableFile(Exception):
+    """A file cannot be parsed. The message gives the cause and the remedy, and reads well after the file's name."""
 
 
 @dataclass(frozen=True)
 class Chunk:
     text: str
     place: str
-    """Such as `page 3`, `rows 2-14` or `Refunds > Limits, lines 40-52`."""
+    """Where the chunk is in its file, such as `page 3`, `rows 2-14` or `Refunds > Limits, lines 40-52`."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ParsedFile:
     note: str = ""
     """What was left out, such as pages that are only pictures, or was guessed."""
 
-    def noting(self, note: str) -> "ParsedFile":
+    def with_note(self, note: str) -> "ParsedFile":
         return ParsedFile(self.title, self.chunks, f"{self.note} {note}".strip())
 
 
@@ -41,16 +41,16 @@ class ParsedFile:
 class Block:
     text: str
     first: int = 0
-    """The number of the line, row or page that it begins on."""
+    """The number of the line, row or page that the block begins on."""
     level: int = 0
-    """From 1, for a heading."""
+    """A heading's level, from 1. Zero for any other block."""
     header: str = ""
-    """The first rows of the table that it belongs to, which a chunk that begins within the table repeats."""
+    """The header of the block's table, which a chunk that begins within the table repeats."""
 
 
-def left_out_note(things: Iterable[str]) -> str:
-    """A `Read.note` that names each once."""
-    listed = "; ".join(dict.fromkeys(things))
+def left_out_note(items: Iterable[str]) -> str:
+    """Write a `ParsedFile.note` that names each skipped thing once."""
+    listed = "; ".join(dict.fromkeys(items))
     return listed and f"Left out: {one_line(listed, 1000)}."
 
 
@@ -63,7 +63,10 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def pack(blocks: Iterable[Block], unit: str = "", *, by_line: bool = False, between: str = "\n\n") -> Iterator[Chunk]:
-    """A heading begins a chunk, and names those under it. With `by_line`, a block spans as many units as lines."""
+    """Pack blocks into chunks. A heading begins a chunk, and is part of the place of those under it.
+
+    `unit` is what blocks are numbered by. With `by_line`, a block spans as many units as it has lines.
+    """
     headings: list[tuple[int, str]] = []
     held: list[Block] = []
     size = 0
@@ -99,7 +102,7 @@ def _ends_before(last: Block, size: int, block: Block) -> bool:
 
 
 def _pieces(block: Block, by_line: bool) -> Iterator[Block]:
-    """A long block in pieces of about equal length, so that none is a scrap."""
+    """Split a long block into pieces of about equal length, so that none is tiny."""
     text, start, line, usual = block.text, 0, block.first, CHUNK_CHARS.get()
     while start < len(text):
         left = len(text) - start

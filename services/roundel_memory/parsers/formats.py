@@ -1,4 +1,7 @@
-"""Which reader a file gets. Its content counts before its name, so that no encoded format passes for plain text."""
+"""Detects a file's format, and calls its parser.
+
+Content counts before the name, so no encoded format passes for text.
+"""
 
 import codecs
 import io
@@ -11,13 +14,13 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import cast
 
-from roundel_memory.parsers.chunks import ParsedFile, UnreadableFile, left_out_note
+from roundel_memory.parsers.chunks import ParsedFile, UnparsableFile, left_out_note
 from roundel_memory.parsers.records import read_csv, read_json_lines, read_notebook
 from roundel_memory.parsers.text import normalise_text, read_markdown, read_source, read_text
 from roundel_project.text import NotText, as_utf8, decode_with_note
 
 PACKED = ("pdf", "docx", "xlsx", "pptx", "rtf", "mail", "outlook")
-"""What these hold can be far larger than they are."""
+"""The formats whose content can be far larger than the file."""
 
 _READABLE = "Text, Markdown, HTML, PDF, DOCX, XLSX, PPTX, RTF, e-mail, CSV, JSON Lines and source files can be read."
 _BY_SUFFIX = {
@@ -79,17 +82,17 @@ _MAX_NESTING = 8
 
 
 def format_of(name: str, content: bytes) -> str:
-    """Raises `UnreadableFile` for a format that is known, and not read."""
+    """Detect a file's format. Raises `UnparsableFile` for one that is recognised but not supported."""
     if content.startswith(_COMPOUND_FILE):
         if "__substg1.0_".encode("utf-16-le") in content:
             return "outlook"
         causes = (cause for stream, cause in _IN_A_COMPOUND_FILE.items() if stream.encode("utf-16-le") in content)
-        raise UnreadableFile(next(causes, f"It is binary, not text. {_READABLE}"))
+        raise UnparsableFile(next(causes, f"It is binary, not text. {_READABLE}"))
     beginning = content[:_BEGINNING].removeprefix(codecs.BOM_UTF8)
     if beginning.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         beginning = beginning.decode("utf-16", "replace").encode()
     if cause := next((cause for pattern, cause in _REFUSED.items() if re.match(pattern, beginning)), None):
-        raise UnreadableFile(cause)
+        raise UnparsableFile(cause)
     if content.startswith(b"PK"):
         with suppress(zipfile.BadZipFile, ValueError, RuntimeError), zipfile.ZipFile(io.BytesIO(content)) as archive:
             for part in filter(_MAIN_PART.fullmatch, archive.namelist()):
@@ -105,17 +108,17 @@ def format_of(name: str, content: bytes) -> str:
 
 
 def parse(form: str, content: bytes, nesting: int = 0) -> ParsedFile:
-    """The readers that need a large library are imported when a file needs them."""
+    """Parse a file in this process. A parser that needs a large library is imported on first use."""
     try:
         if form in _OF_TEXT:
             text, note = decode_with_note(content)
-            return _read_as_text(_OF_TEXT[form], normalise_text(text)).noting(note)
+            return _read_as_text(_OF_TEXT[form], normalise_text(text)).with_note(note)
         if form == "html":
             from roundel_memory.parsers.html import read_html
 
             return read_html(content)
     except NotText as error:
-        raise UnreadableFile(f"{error} {_READABLE}") from None
+        raise UnparsableFile(f"{error} {_READABLE}") from None
     if form == "pdf":
         from roundel_memory.parsers.pdf import read_pdf
 
@@ -132,7 +135,7 @@ def parse(form: str, content: bytes, nesting: int = 0) -> ParsedFile:
 
 
 def _read_as_text(reader: Callable[[str], ParsedFile], text: str) -> ParsedFile:
-    """Base64 within it, as of a picture in Markdown, is left out. The lines keep their numbers."""
+    """Parse text without any base64 in it, such as a picture's in Markdown. The lines keep their numbers."""
 
     def gap(found: re.Match[str]) -> str:
         is_base64 = all(re.search(kind, found[0]) for kind in ("[g-z]", "[G-Z]", "[0-9]"))  # No list of hashes, or DNA.
@@ -142,14 +145,14 @@ def _read_as_text(reader: Callable[[str], ParsedFile], text: str) -> ParsedFile:
     if kept == text:
         return reader(text)
     if not kept.strip("…\n"):
-        raise UnreadableFile("It is encoded as base64. Decode it first.")
+        raise UnparsableFile("It is encoded as base64. Decode it first.")
     found = reader(kept)
     return replace(found, note=found.note or left_out_note(["data in base64"]))
 
 
 def _read_attachment(nesting: int, name: str, content: bytes) -> ParsedFile:
     if nesting > _MAX_NESTING:
-        raise UnreadableFile(f"It lies within more than {_MAX_NESTING} messages.")
+        raise UnparsableFile(f"It lies within more than {_MAX_NESTING} messages.")
     if not content:
-        raise UnreadableFile("It is empty, or is not a file.")
+        raise UnparsableFile("It is empty, or is not a file.")
     return parse(format_of(name, content), content, nesting)

@@ -1,4 +1,4 @@
-"""HTML, as a reader sees it, cited by its headings."""
+"""Parses HTML as a reader sees it. Its chunks are cited by heading."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from roundel_memory.parsers.chunks import CHUNK_CHARS, Block, ParsedFile, UnreadableFile, left_out_note, one_line, pack
+from roundel_memory.parsers.chunks import CHUNK_CHARS, Block, ParsedFile, UnparsableFile, left_out_note, one_line, pack
 from roundel_memory.parsers.superscripts import END, LOWERED, RAISED, spell_out
 from roundel_memory.parsers.tables import Merged, Row, table_blocks
 from roundel_project.text import decode_with_note
@@ -36,23 +36,23 @@ _STYLES = {
     re.compile(r"text-decoration[^;]{0,40}line-through"): "s",
 }
 _HIDDEN = re.compile(r"display\s*:\s*none")
-"""Such a `span`, often a key to sort by, would join the value beside it. A hidden block is kept, as a tab may be."""
+"""A hidden `span`, often a sort key, would join the value beside it. A hidden block is kept, since it may be a tab."""
 _SELF_CLOSED = re.compile(rb"<(script|title|style|textarea|iframe)\b([^<>]{0,2000})/>")
-"""XHTML allows it. In HTML such an element would swallow the page."""
+"""Self-closing tags that XHTML allows, and that would swallow the rest of the page in HTML."""
 _MISREAD = re.compile("[\ufffd\0\x80-\x9f]|\x1b[$]")
 _CLASS_RULE = re.compile(r"\.([\w-]{1,100}+)\s*+\{([^{}]*+)\}")
 _MAX_CELLS = 1_000_000
 
 
 def read_html(content: bytes) -> ParsedFile:
-    """In the charset that the page declares. With none, or one that it is not in, as other text is read."""
+    """Parse a page in the charset that it declares. If that is absent or wrong, the encoding is detected."""
     content = _SELF_CLOSED.sub(rb"<\1\2></\1>", content)
     text = LexborHTMLParser(content, encoding=True).raw_html.decode(errors="replace")
     text, note = decode_with_note(content) if _MISREAD.search(text) else (text, "")
     page = HtmlPage(text)
-    return ParsedFile(one_line(page.title), tuple(pack(page.blocks, between="\n")), left_out_note(page.missing)).noting(
-        note
-    )
+    return ParsedFile(
+        one_line(page.title), tuple(pack(page.blocks, between="\n")), left_out_note(page.missing)
+    ).with_note(note)
 
 
 class HtmlPage:
@@ -74,7 +74,7 @@ class HtmlPage:
         self.title = (title and title.text().strip()) or next((it.text for it in self.blocks if it.level == 1), "")
 
     def _walk(self, top: LexborNode) -> None:
-        """Without recursion, since tags that are never closed nest to any depth."""
+        """Walk the tree without recursion, since tags that are never closed nest to any depth."""
         pending: list[Any] = [self._end_block, top]
         while pending:
             step = pending.pop()
@@ -86,7 +86,7 @@ class HtmlPage:
                 step()
 
     def _steps(self, node: LexborNode) -> Iterator[Any]:
-        """What the node comes to, in order: text, other nodes, and functions to call."""
+        """Expand a node into text, other nodes and functions to call, in order."""
         tag = node.tag or ""
         if node.is_text_node:
             yield node.text_content or ""
@@ -155,7 +155,7 @@ class HtmlPage:
                 down = grid[nth : nth + (_whole_number(cell, "rowspan", 1) or len(rows))]
                 self._cells += across * len(down)
                 if max(self._cells, (column + across) * len(rows)) > _MAX_CELLS:
-                    raise UnreadableFile(f"A table in it has more than {_MAX_CELLS:,} cells. Split it.")
+                    raise UnparsableFile(f"A table in it has more than {_MAX_CELLS:,} cells. Split it.")
                 text = (Merged if across * len(down) > 1 else str)(self._text_of(cell))
                 for covered in down:
                     covered.update(dict.fromkeys(range(column, column + across), text))
@@ -175,7 +175,7 @@ class HtmlPage:
 
 
 def _rows_of_data(table: LexborNode) -> list[LexborNode]:
-    """None if the table only lays the page out, as is usual in e-mail."""
+    """Return a table's rows, or none if it is only for layout, as is usual in e-mail."""
     groups = sorted(table.iter(), key=lambda group: {"thead": 0, "tfoot": 2}.get(group.tag or "", 1))
     rows = [row for group in groups for row in group.iter() if row.tag == "tr"]
     if not rows or table.attributes.get("role") == "presentation" or all(len(_cells(row)) < 2 for row in rows):
@@ -192,7 +192,7 @@ def _cells(row: LexborNode) -> list[LexborNode]:
 
 
 def _is_header(row: LexborNode) -> bool:
-    """The corner of a header is often an empty `td`."""
+    """True if a row is marked as a header. Its corner may be an empty `td`."""
     tags = {cell.tag for nth, cell in enumerate(_cells(row)) if nth or cell.text().strip()}
     return tags == {"th"} or (row.parent is not None and row.parent.tag == "thead")
 
@@ -203,7 +203,7 @@ def _whole_number(node: LexborNode, attribute: str, otherwise: int) -> int:
 
 
 def _shown(node: LexborNode) -> str:
-    """What a picture stands for, or what a form's control holds."""
+    """A picture's alternative text, or the value of a form's control."""
     given, kind = node.attributes, (node.attributes.get("type") or "").lower()
     if node.tag == "select":
         chosen = node.css("option[selected]") or ([] if "multiple" in given else node.css("option")[:1])

@@ -9,7 +9,7 @@ from email.errors import InvalidBase64LengthDefect
 from email.message import EmailMessage
 from typing import cast
 
-from roundel_memory.parsers.chunks import Block, Chunk, ParsedFile, UnreadableFile, left_out_note, one_line, pack
+from roundel_memory.parsers.chunks import Block, Chunk, ParsedFile, UnparsableFile, left_out_note, one_line, pack
 from roundel_memory.parsers.html import HtmlPage, read_html
 from roundel_memory.parsers.text import normalise_text, paragraphs
 from roundel_project.text import NotText, decode_with_note
@@ -25,7 +25,7 @@ _SOFT_BREAK = re.compile(r"(?<!^--) \n(?!\n)", re.MULTILINE)
 
 
 def read_mail(content: bytes, read_file: ReadFile) -> ParsedFile:
-    """`read_file` reads an attachment."""
+    """Parse a message or a mailbox. `read_file` parses an attachment."""
     if apple := _APPLE_MAIL.match(content):
         content = content[apple.end() : apple.end() + int(apple[1])]
     messages = [each for each in _ENVELOPE.split(content) if each.strip()]
@@ -36,7 +36,7 @@ def read_mail(content: bytes, read_file: ReadFile) -> ParsedFile:
     for number, message in enumerate(messages, 1):
         try:
             found = _message(_parsed(message), read_file)
-        except UnreadableFile as error:
+        except UnparsableFile as error:
             found = ParsedFile("", (), left_out_note([f"message {number} ({error})"]))
         chunks += _under(f"{found.title} (message {number})".strip(), found)
         notes.append(found.note)
@@ -56,7 +56,7 @@ def read_outlook(content: bytes, read_file: ReadFile) -> ParsedFile:
             name = one_line(each.file_name or "without a name")
             message.add_attachment(each.file_bytes or b"", "application", "octet-stream", filename=name)
     except Exception as error:  # A damaged container fails in as many ways as it has parts.
-        raise UnreadableFile(f"It is corrupt ({error}). Save it again from Outlook.") from None
+        raise UnparsableFile(f"It is corrupt ({error}). Save it again from Outlook.") from None
     return _message(message, read_file, {name: str(value) for name, value in shown.items() if value})
 
 
@@ -64,11 +64,11 @@ def _parsed(content: bytes) -> EmailMessage:
     try:
         return email.message_from_bytes(content, policy=email.policy.default)
     except (LookupError, ValueError, RecursionError):
-        raise UnreadableFile("It is corrupt: its headers cannot be read. Save it again.") from None
+        raise UnparsableFile("It is corrupt: its headers cannot be read. Save it again.") from None
 
 
 def _headers(message: EmailMessage, notes: list[str]) -> dict[str, str]:
-    """Each is read as plain words, since the parser of addresses drops or fails on those that are malformed."""
+    """Decode the shown headers as plain text, since the parser of addresses drops or fails on malformed ones."""
     raw, shown = {name.title(): str(value) for name, value in message.raw_items()}, {}
     for name in filter(raw.get, _SHOWN):
         with suppress(NotText):
@@ -80,7 +80,7 @@ def _headers(message: EmailMessage, notes: list[str]) -> dict[str, str]:
 
 def _message(message: EmailMessage, read_file: ReadFile, shown: dict[str, str] | None = None) -> ParsedFile:
     if message.get_content_type() in _ENCRYPTED:
-        raise UnreadableFile("It is encrypted, or sealed in its signature. Save a copy in the clear.")
+        raise UnparsableFile("It is encrypted, or sealed in its signature. Save a copy in the clear.")
     notes: list[str] = []
     shown = _headers(message, notes) if shown is None else shown
     blocks = [Block("\n".join(f"{name}: {value}" for name, value in shown.items()))]
@@ -105,7 +105,7 @@ def _message(message: EmailMessage, read_file: ReadFile, shown: dict[str, str] |
             name = name or ("forwarded.eml" if kind == "message/rfc822" else kind.replace("/", "."))
             try:
                 found = read_file(name, _attached(part))
-            except UnreadableFile as error:
+            except UnparsableFile as error:
                 missing.append(f"the attachment {name} ({error})")
             else:
                 attached += _under(name, found)
@@ -115,12 +115,12 @@ def _message(message: EmailMessage, read_file: ReadFile, shown: dict[str, str] |
 
 
 def _parts(message: EmailMessage) -> Iterator[EmailMessage]:
-    """Of alternatives only one: HTML if it is there, since it has the tables."""
+    """Yield a message's leaf parts. Among alternatives, HTML is preferred, since it has the tables."""
     if message.get_content_maintype() != "multipart":
         yield message
         return
     if not message.is_multipart():
-        raise UnreadableFile("It is corrupt: its parts cannot be told apart. Save it again.")
+        raise UnparsableFile("It is corrupt: its parts cannot be told apart. Save it again.")
     parts = cast(list[EmailMessage], list(message.iter_parts()))
     if message.get_content_subtype() == "alternative":
         parts = [part for part in parts if part.get_body(("html",))][-1:] or parts[:1]
@@ -133,18 +133,21 @@ def _bytes(part: EmailMessage) -> bytes:
         return b"".join(each.as_bytes() for each in cast(list[EmailMessage], part.get_payload()))
     content = cast(bytes, part.get_payload(decode=True))
     if any(isinstance(defect, InvalidBase64LengthDefect) for defect in part.defects):  # It then gives the base64.
-        raise UnreadableFile("It is corrupt: its base64 was cut short. Save it again.")
+        raise UnparsableFile("It is corrupt: its base64 was cut short. Save it again.")
     return content
 
 
 def _attached(part: EmailMessage) -> bytes:
-    """Text whose charset only the message declares is given a byte order mark, which every reader goes by."""
+    """Return an attachment's bytes.
+
+    Text whose charset only the message declares gets a byte order mark for its parser.
+    """
     text = _declared_text(part) if part.get_content_maintype() == "text" else None
     return _bytes(part) if text is None or text.isascii() else text.removeprefix("\ufeff").encode("utf-8-sig")
 
 
 def _declared_text(part: EmailMessage) -> str | None:
-    """None if it declares no charset, or one that it is not in."""
+    """Decode a part in its declared charset. Return None if it declares none, or the wrong one."""
     with suppress(LookupError, ValueError):
         charset = part.get_content_charset("ascii")
         text = _bytes(part).decode("cp1252" if charset == "iso-8859-1" else charset)  # As mail programs do.
@@ -157,7 +160,7 @@ def _plain_text(part: EmailMessage, notes: list[str]) -> str:
         try:
             text, note = decode_with_note(_bytes(part))
         except NotText:
-            raise UnreadableFile("It is corrupt: its body is not text. Save it again.") from None
+            raise UnparsableFile("It is corrupt: its body is not text. Save it again.") from None
         notes.append(note)
     text = normalise_text(text)
     if str(part.get_param("format")).lower() == "flowed":

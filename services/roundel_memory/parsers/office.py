@@ -7,7 +7,7 @@ from typing import Literal
 import anydoc
 
 from roundel_memory.parsers import office_xml, rtf
-from roundel_memory.parsers.chunks import Block, Chunk, ParsedFile, UnreadableFile, left_out_note, one_line, pack
+from roundel_memory.parsers.chunks import Block, Chunk, ParsedFile, UnparsableFile, left_out_note, one_line, pack
 from roundel_memory.parsers.sheets import sheet_blocks
 from roundel_memory.parsers.superscripts import spell_out
 from roundel_memory.parsers.tables import Merged, Row, table_blocks
@@ -25,12 +25,12 @@ def read_office(kind: Kind, content: bytes) -> ParsedFile:
         prepared = office_xml.Prepared(*rtf.prepare(content)) if kind == "rtf" else office_xml.prepare(content)
         document = anydoc.to_document(prepared.content, kind)
     except anydoc.EncryptedError:
-        raise UnreadableFile("It is encrypted. Save a copy without the password.") from None
+        raise UnparsableFile("It is encrypted. Save a copy without the password.") from None
     except anydoc.ResourceLimitError as error:
         remedy = "A sheet may have about 600,000 cells: split it, or save it as CSV." if kind == "xlsx" else "Split it."
-        raise UnreadableFile(f"It is too large to read ({error}). {remedy}") from None
+        raise UnparsableFile(f"It is too large to read ({error}). {remedy}") from None
     except (anydoc.ConvertError, *office_xml.DAMAGED) as error:
-        raise UnreadableFile(f"It is corrupt, or is no {kind.upper()} file ({error}). Save it again.") from None
+        raise UnparsableFile(f"It is corrupt, or is no {kind.upper()} file ({error}). Save it again.") from None
     text = _Text(document, prepared.missing)
     if kind == "xlsx":
         title, chunks = "", tuple(text.sheets(prepared.first_sheet))
@@ -41,12 +41,12 @@ def read_office(kind: Kind, content: bytes) -> ParsedFile:
         blocks = [*text.blocks(document.blocks), *text.footnotes()]
         title, chunks = next((each.text for each in blocks if each.level == 1), ""), tuple(pack(blocks, between="\n"))
     return ParsedFile(
-        one_line(title), chunks, left_out_note([*prepared.missing, *_passed_over(prepared.texts, chunks)])
+        one_line(title), chunks, left_out_note([*prepared.missing, *_missed_text(prepared.texts, chunks)])
     )
 
 
-def _passed_over(texts: Sequence[str], chunks: Sequence[Chunk]) -> Iterator[str]:
-    """These formats can hold text in more ways than any parser knows, so the result is checked against the file."""
+def _missed_text(texts: Sequence[str], chunks: Sequence[Chunk]) -> Iterator[str]:
+    """Report text of the file that the chunks lack. These formats can hold text in more ways than any parser knows."""
     whole = " ".join(chunk.text for chunk in chunks)
     absent = set(_WORD.findall(" ".join(texts))) - set(_WORD.findall(whole))  # Mostly parts of words.
     unbroken = "".join(whole.split())
@@ -63,7 +63,7 @@ class _Text:
         self._note_numbers = {note.id: number for number, note in enumerate(document.notes, 1)}
 
     def sheets(self, name: str) -> Iterator[Chunk]:
-        """`name` is the first one's."""
+        """Yield a workbook's chunks. `name` is the first sheet's name."""
         for block in self._document.blocks:
             if block.table:
                 rows = [row for row in self._rows(block.table) if any(row.cells)]
@@ -137,7 +137,7 @@ class _Text:
 
 
 def _is_data(table: anydoc.Table) -> bool:
-    """Otherwise it lays the page out: it has one column, or it frames other tables."""
+    """False if the table is only for layout: it has one column, or it frames other tables."""
     grid = table.grid
     inner = (block for row in grid[:1] for slot in row if slot.cell for block in slot.cell.blocks)
     return any(len(row) > 1 for row in grid) and not any(block.table for block in inner)
@@ -149,7 +149,7 @@ def _marked(marker: str, blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _marker(kind: str, number: int) -> str:
-    """What a list shows before an item, since the text may refer to it."""
+    """The number or letter that a list shows before an item. It is kept, since the text may refer to it."""
     if kind == "bullet":
         return ""
     shown = str(number)

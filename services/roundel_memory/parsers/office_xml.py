@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from roundel_memory.parsers.charts import as_columns
-from roundel_memory.parsers.chunks import UnreadableFile
+from roundel_memory.parsers.chunks import UnparsableFile
 from roundel_memory.parsers.superscripts import END, LOWERED, RAISED
 from roundel_memory.parsers.symbol_fonts import is_symbol_font, shown_by
 
 START = "\ufdd3"
-"""The first paragraph of each slide. Also fills an empty cell A1, so that rows keep their numbers."""
+"""A marker that begins each slide. It also fills an empty cell A1, so that rows keep their numbers."""
 DAMAGED = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError, EOFError, ValueError, RuntimeError)
 
 _MAX_XML_BYTES = 128 << 20
@@ -49,19 +49,19 @@ class Prepared:
     content: bytes = b""
     """The file to parse."""
     missing: list[str] = field(default_factory=list)
-    """What will not be in its text."""
+    """What the parsed text will lack, for the file's note."""
     texts: list[str] = field(default_factory=list)
-    """What should be."""
+    """The texts that the parser should find, to check its result against."""
     first_sheet: str = ""
-    """Its name, which anydoc leaves out if it is the only one."""
+    """The first sheet's name, which anydoc omits if there is no other sheet."""
 
 
 def prepare(content: bytes) -> Prepared:
-    """Raises one of `DAMAGED`."""
+    """Rewrite a file for anydoc. Raises one of `DAMAGED`."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(saved := io.BytesIO(), "w") as copy:
         names = list(dict.fromkeys(archive.namelist()))
         if sum(each.file_size for each in archive.infolist() if _is_xml(each.filename)) > _MAX_XML_BYTES:
-            raise UnreadableFile(f"It unpacks to more than {_MAX_XML_BYTES >> 20} MiB. Split it.")
+            raise UnparsableFile(f"It unpacks to more than {_MAX_XML_BYTES >> 20} MiB. Split it.")
         prepared = Prepared(missing=[what for what, pattern in _UNREAD.items() if any(map(pattern.fullmatch, names))])
         settings = _parsed(archive, "xl/workbook.xml").find("{*}calcPr") if "xl/workbook.xml" in names else None
         is_calculated = _attribute(settings, "fullCalcOnLoad") not in _ON
@@ -87,7 +87,7 @@ def prepare(content: bytes) -> Prepared:
 
 
 def _texts(part: Element) -> Iterator[str]:
-    """But for what was moved away, equations, a slide's footer, and the second form of a text box."""
+    """Yield a part's texts, except moved or deleted text, equations, a slide's footer, and a text box's fallback."""
     for text in part.iter("{*}t"):
         around = text.iterancestors("{*}moveFrom", "{*}del", "{*}oMath", "{*}Fallback", "{*}fld", "{*}sp")
         if text.text and all(_is_a_slides_content(each) for each in around):
@@ -122,7 +122,7 @@ def _prepare_words(part: Element, archive: zipfile.ZipFile) -> list[str]:
 
 
 def _spell_signs(run: Element) -> None:
-    """As ordinary text: a hyphen that does not break, signs from a symbol font, and a word's reading above it."""
+    """Rewrite non-breaking hyphens, symbol fonts' characters and ruby annotations as ordinary text."""
     font = _attribute(run.find("{*}rPr/{*}rFonts"), "ascii")
     for each in list(run.iterchildren("{*}noBreakHyphen", "{*}sym", "{*}ruby", "{*}t")):
         match etree.QName(each).localname:
@@ -145,7 +145,7 @@ def _within(element: Element, name: str) -> Iterator[str]:
 
 
 def _shift(run: Element) -> str:
-    """A few characters that were moved off the line by hand. The unit is half a point."""
+    """Return `RAISED` or `LOWERED` for a short run that was moved off the baseline by hand, in half points."""
     by = _attribute(run.find("{*}rPr/{*}position"), "val")
     if not re.fullmatch(r"-?\d{1,4}", by) or abs(int(by)) < 4 or len(run.findtext("{*}t") or "") > 4:
         return ""
@@ -153,7 +153,7 @@ def _shift(run: Element) -> str:
 
 
 def _form_value(form: Element) -> str:
-    """Of a check box or a list. A text field's value is in the text already."""
+    """The value of a check box or a drop-down list. A text field's value is in the text already."""
     if (box := form.find("{*}checkBox")) is not None:
         states = [*box.iterfind("{*}checked"), *box.iterfind("{*}default")]
         return "[x]" if states and _attribute(states[0], "val") not in _OFF else "[ ]"
@@ -164,7 +164,7 @@ def _form_value(form: Element) -> str:
 
 
 def _page_margins(archive: zipfile.ZipFile) -> list[str]:
-    """The lines of the pages' headers and footers, each once. A bare page number is none."""
+    """The distinct lines of the pages' headers and footers, without bare page numbers."""
     lines = []
     for name in archive.namelist():
         if found := re.fullmatch(r"word/(header|footer)\d*\.xml", name):
@@ -190,7 +190,10 @@ def _prepare_workbook(part: Element, prepared: Prepared) -> None:
 
 
 def _prepare_cells(part: Element, is_calculated: bool) -> list[str]:
-    """In a workbook that asks to be calculated when it is opened, a result of 0 is only its writer's placeholder."""
+    """Rewrite a sheet's cells, and return what will be missing.
+
+    In a workbook that asks to be calculated when it is opened, a result of 0 is only its writer's placeholder.
+    """
     for run in part.iter("{*}r"):
         _mark(run, _script(run))
     missing: list[str] = []
@@ -230,7 +233,7 @@ def _place(reference: str) -> tuple[int, str]:
 
 
 def _fill_corner(data: Element) -> None:
-    """anydoc leaves out the empty rows above the first value."""
+    """Fill an empty cell A1, since anydoc omits the empty rows above the first value."""
     if data[0].get("r", "1") != "1":
         data.insert(0, _child(data, "row", r="1"))
     row = data[0]

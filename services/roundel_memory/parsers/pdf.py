@@ -1,4 +1,4 @@
-"""PDF, cited by its pages."""
+"""Parses PDF, whose chunks are cited by page."""
 
 import ctypes
 import re
@@ -11,20 +11,20 @@ from typing import Any
 import pypdfium2
 from pypdfium2 import raw
 
-from roundel_memory.parsers.chunks import Block, Chunk, ParsedFile, UnreadableFile, left_out_note, one_line, pack
+from roundel_memory.parsers.chunks import Block, Chunk, ParsedFile, UnparsableFile, left_out_note, one_line, pack
 from roundel_memory.parsers.pdf_tables import Box, Table, Word, find_tables, has_loose_rows
 from roundel_memory.parsers.superscripts import END, LOWERED, RAISED, spell_out
 from roundel_memory.parsers.tables import table_blocks
 
 _HYPHEN_AT_A_BREAK = re.compile("[\x02\ufffe]\n?(\\d?)")
-"""How PDFium marks one. Before a digit, as in `KX-10`, it is part of the word."""
+"""PDFium's mark for a hyphen at a line's end. Before a digit, as in `KX-10`, the hyphen is part of the word."""
 _PIECE = re.compile(r"(\s+)|[A-Za-zÀ-\u04ff]{3,}|.", re.DOTALL)
 """White space, letters that are measured together, or one character."""
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 _MAX_PATH_SEGMENTS = 20_000
-"""A page with more holds a drawing, whose lines rule no table."""
+"""A page with more path segments holds a drawing, whose lines are no table's borders."""
 _LARGE_PICTURE = 0.05
-"""Of the page's area. A smaller one is taken for a logo."""
+"""The share of a page that a picture must cover to be reported. A smaller one is taken for a logo."""
 _PUNCTUATION_WIDTH = 0.3
 """The width of a comma, with a margin, as a share of the text's height. A digit is wider."""
 _BUTTONS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
@@ -40,7 +40,7 @@ def read_pdf(content: bytes) -> ParsedFile:
     try:
         document = pypdfium2.PdfDocument(content)
         if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
-            raise UnreadableFile("It is an XFA form, which only Adobe's programs show. Print it to a new PDF there.")
+            raise UnparsableFile("It is an XFA form, which only Adobe's programs show. Print it to a new PDF there.")
         if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
             document.init_forms()
         for number, page in enumerate(document, 1):
@@ -49,7 +49,7 @@ def read_pdf(content: bytes) -> ParsedFile:
             tables = find_tables(words, rules, above)
             above = tables[-1] if tables else None
             loose += [number] * has_loose_rows(words, tables)
-            blocks = [*_blocks(words, tables), *(Block(line) for line in _filled_in(document, page))]
+            blocks = [*_blocks(words, tables), *(Block(line) for line in _annotation_texts(document, page))]
             chunks += pack((Block(each.text, number, header=each.header) for each in blocks), "page", between="\n")
             pictures = [each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
             large = _LARGE_PICTURE * page.get_width() * page.get_height()
@@ -63,10 +63,10 @@ def read_pdf(content: bytes) -> ParsedFile:
         missing += ["the values of its XFA form"] if document.get_formtype() == raw.FORMTYPE_XFA_FOREGROUND else []
     except pypdfium2.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise UnreadableFile("It is encrypted. Save a copy without the password.") from None
-        raise UnreadableFile("It is corrupt, or not a PDF. Export or download it again.") from None
+            raise UnparsableFile("It is encrypted. Save a copy without the password.") from None
+        raise UnparsableFile("It is corrupt, or not a PDF. Export or download it again.") from None
     if scanned and not chunks:
-        raise UnreadableFile("It is scanned: its pages are pictures with no text. Run it through OCR first.")
+        raise UnparsableFile("It is scanned: its pages are pictures with no text. Run it through OCR first.")
     missing += [f"pictures on pages {_listed(illustrated)}"] if illustrated else []
     missing += [f"which columns some numbers stand in, on pages {_listed(loose)}"] if loose else []
     missing += [f"which parts of words are struck out, on pages {_listed(partly_struck)}"] if partly_struck else []
@@ -79,27 +79,27 @@ def _listed(pages: list[int]) -> str:
 
 
 def _blocks(words: list[Word], tables: list[Table]) -> Iterator[Block]:
-    """Each table stands where its first word does."""
+    """Yield a page's text and tables. Each table stands where its first word does."""
     starts = {min(table.words): table for table in tables}
     taken = {at for table in tables for at in table.words}
     prose: list[str] = []
     for at, word in enumerate(words):
         if table := starts.get(at):
-            yield Block(_tidied("".join(prose)))
-            yield from (Block(_tidied(it.text), header=_tidied(it.header)) for it in table_blocks(table.rows))
+            yield Block(_normalised("".join(prose)))
+            yield from (Block(_normalised(it.text), header=_normalised(it.header)) for it in table_blocks(table.rows))
             prose = []
         elif at not in taken:
             prose += (word.space, word.text)
-    yield Block(_tidied("".join(prose)))
+    yield Block(_normalised("".join(prose)))
 
 
-def _tidied(text: str) -> str:
+def _normalised(text: str) -> str:
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\r\n", "\n")
     return spell_out(_HYPHEN_AT_A_BREAK.sub(lambda found: found[1] and f"-{found[1]}", text).translate(_LIGATURES))
 
 
 def _words(page: pypdfium2.PdfTextPage) -> Iterator[Word]:
-    """In the order of the page's text. A raised or lowered character joins the word before it, between marks."""
+    """Yield a page's words in its text's order. A superscript or subscript joins the word before it, between marks."""
     handle = page.raw
     word: Word | None = None
     base, base_index, script = Box(0, 0, 0, 0), 0, ""
@@ -147,7 +147,7 @@ def _pieces(page: pypdfium2.PdfTextPage) -> Iterator[tuple[int, str, str, Box]]:
 
 
 def _script(handle: Any, index: int, base_index: int, base: Box) -> str:
-    """Whether a small character is off the baseline of the ordinary one before it."""
+    """Return `RAISED` or `LOWERED` if a small character is off the baseline of the ordinary one before it."""
     rise = (_baseline(handle, index) - _baseline(handle, base_index)) / base.height
     return (RAISED if rise > 0 else LOWERED) if 0.08 < abs(rise) < 0.9 else ""
 
@@ -221,8 +221,8 @@ def _covers(outer: Box, inner: Box, slack: float) -> bool:
     return outer.left - slack < inner.left and inner.right < outer.right + slack
 
 
-def _filled_in(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Iterator[str]:
-    """A form's values, each beside its field's name, and what was typed onto the page. Neither is in its text."""
+def _annotation_texts(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Iterator[str]:
+    """Yield a form's values with their fields' names, and typed annotations. Neither is in the page's own text."""
     form = document.formenv
     for nth in range(raw.FPDFPage_GetAnnotCount(page)):
         mark = raw.FPDFPage_GetAnnot(page, nth)
@@ -245,7 +245,7 @@ def _filled_in(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Iter
 
 
 def _string(getter: Callable[..., int], *arguments: object) -> str:
-    """PDFium says how long it is, and then fills a buffer."""
+    """Call a PDFium getter twice: for the string's length, and then to fill a buffer."""
     buffer = ctypes.create_string_buffer(size := getter(*arguments, None, 0))
     getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
     return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())

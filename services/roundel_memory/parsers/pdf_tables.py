@@ -1,4 +1,4 @@
-"""Finds the tables on a PDF page, which has only words and lines at places: by their rules, or by their alignment."""
+"""Finds the tables on a PDF page, which has only positioned words and lines: by their ruled lines, or by alignment."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from roundel_memory.parsers.tables import Merged, Row, is_number
 
 _NEAR = 3.0
-"""In points. Lines that are nearer than this are one."""
+"""The distance in points within which two lines count as one."""
 _MAX_RULES = 400
 _MAX_LONE_CELLS = 3
 _MAX_WORDS_IN_A_NAME = 4
@@ -27,7 +27,7 @@ class Box(NamedTuple):
         return height if height > 0.1 else 0.1
 
     def overlaps(self, other: "Box") -> bool:
-        """Seen from above."""
+        """True if the two boxes overlap horizontally."""
         return self.left < other.right and other.left < self.right
 
     def around(self, other: "Box") -> "Box":
@@ -38,7 +38,7 @@ class Box(NamedTuple):
 class Word:
     text: str
     space: str
-    """The white space before it."""
+    """The white space before the word."""
     box: Box
 
 
@@ -46,7 +46,7 @@ class Word:
 class Table:
     rows: list[Row]
     words: list[int]
-    """Which of the page's words it holds."""
+    """The indexes of the page's words that are in the table."""
     columns: list[Box]
 
 
@@ -70,7 +70,7 @@ class _Cell:
 
 
 def find_tables(words: Sequence[Word], lines: Sequence[Box], above: Table | None) -> list[Table]:
-    """`above` is the last table of the page before. One that goes on from it is given its header."""
+    """Find a page's tables. One that continues `above`, the previous page's last table, is given that one's header."""
     tables: list[Table] = []
     free = set(range(len(words)))
     for across, down in _grids(lines):
@@ -80,7 +80,7 @@ def find_tables(words: Sequence[Word], lines: Sequence[Box], above: Table | None
     earliest = min((min(table.words) for table in tables), default=len(words))
     tables += _aligned(words, _lines(words, sorted(free)), above, earliest)
     tables.sort(key=lambda table: min(table.words))
-    if tables and above and _goes_on(tables[0], above):
+    if tables and above and _continues(tables[0], above):
         tables[0].rows.insert(0, above.rows[0])
     return tables
 
@@ -93,8 +93,8 @@ def has_loose_rows(words: Sequence[Word], tables: Sequence[Table]) -> bool:
     return len(lines) > 2 and max(numbers) > 1
 
 
-def _goes_on(table: Table, above: Table) -> bool:
-    """True if it has the same columns, and begins with numbers where a header would be."""
+def _continues(table: Table, above: Table) -> bool:
+    """True if the table has the columns of `above`, and begins with data where a header would be."""
     edges = [[edge for box in each.columns for edge in (box.left, box.right)] for each in (table, above)]
     same = len(edges[0]) == len(edges[1]) and all(abs(a - b) < _NEAR for a, b in zip(*edges, strict=True))
     has_no_numbers = all(row.could_be_header() for row in table.rows)
@@ -107,7 +107,7 @@ def _text(words: Sequence[Word], chosen: Sequence[int]) -> str:
 
 
 def _grids(lines: Sequence[Box]) -> Iterator[tuple[list[_Rule], list[_Rule]]]:
-    """The horizontal and vertical rules of each set that hangs together, the smallest set first."""
+    """Yield the horizontal and vertical rules of each connected set, the smallest set first."""
     across = _joined([_Rule(line.bottom, line.left, line.right) for line in lines if line.height < 1])
     down = _joined([_Rule(line.left, line.bottom, line.top) for line in lines if line.right - line.left < 1])
     grids: list[tuple[set[_Rule], list[_Rule]]] = []
@@ -121,7 +121,7 @@ def _grids(lines: Sequence[Box]) -> Iterator[tuple[list[_Rule], list[_Rule]]]:
 
 
 def _joined(pieces: list[_Rule]) -> list[_Rule]:
-    """Pieces that lie in one line and touch, as one rule."""
+    """Join collinear pieces that touch into one rule."""
     places = _distinct([piece.at for piece in pieces])
     rules: list[_Rule] = []
     for piece in sorted(each._replace(at=places[bisect_left(places, each.at + 1e-6) - 1]) for each in pieces):
@@ -141,7 +141,7 @@ def _distinct(places: list[float]) -> list[float]:
 
 
 def _ruled(words: Sequence[Word], free: list[int], across: list[_Rule], down: list[_Rule]) -> Table | None:
-    """Two places of the grid are one merged cell if no rule runs between them."""
+    """Read the table in a grid, if it holds one. Two cells are merged if no rule runs between them."""
     xs = _distinct([*(it.at for it in down), min(it.start for it in across), max(it.end for it in across)])
     ys = _distinct([*(it.at for it in across), min(it.start for it in down), max(it.end for it in down)])
     if len(xs) < 3 or len(ys) < 3:
@@ -201,7 +201,7 @@ def _phrases(words: Sequence[Word], chosen: Sequence[int]) -> list[_Cell]:
 
 
 def _lines(words: Sequence[Word], chosen: Sequence[int]) -> list[list[_Cell]]:
-    """Cells side by side. A cell whose text wraps is usually written whole before the one to its right."""
+    """Group words into lines of cells. A cell whose text wraps is usually written whole before the one to its right."""
     lines: list[list[_Cell]] = []
     for phrase in _phrases(words, chosen):
         box, line = phrase.box, lines[-1] if lines else []

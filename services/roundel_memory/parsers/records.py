@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from roundel_contracts.base import Json
-from roundel_memory.parsers.chunks import Block, ParsedFile, UnreadableFile, left_out_note, one_line, pack
+from roundel_memory.parsers.chunks import Block, ParsedFile, UnparsableFile, left_out_note, one_line, pack
 from roundel_memory.parsers.sheets import SAMPLE_ROWS, header_among, sheet_blocks
 from roundel_memory.parsers.tables import MAX_NAME_CHARS, Row, is_number
 from roundel_memory.parsers.text import normalise_text, read_text
@@ -19,7 +19,7 @@ _DECLARED = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 
 
 def read_csv(text: str) -> ParsedFile:
-    """Rows are numbered as a spreadsheet shows them."""
+    """Parse CSV, with rows numbered as a spreadsheet shows them."""
     declared = _DECLARED.match(text)
     body = text[declared.end() :] if declared else text
     try:
@@ -37,14 +37,14 @@ def read_csv(text: str) -> ParsedFile:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    """Those that are not blank."""
+    """Yield the rows that are not blank."""
     for number, row in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1):
         if any(cells := [" ".join(cell.split()) for cell in row]):
             yield Row(number, cells)
 
 
 def _regularity(text: str, delimiter: str) -> tuple[int, int]:
-    """How many of the first rows it cuts into the same number of cells, and that number."""
+    """Score a delimiter: how many of the first rows it splits into the same number of cells, and that number."""
     rows = islice(csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True), SAMPLE_ROWS)
     widths = Counter(len(row) for row in rows if len(row) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
@@ -62,7 +62,7 @@ def _records(text: str) -> Iterator[Block]:
             values = list(_leaves(json.loads(line, strict=False, parse_float=str, parse_int=str), ""))
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else "it is nested too deeply"
-            raise UnreadableFile(f"Line {number} is not JSON ({cause}). Mend or remove that line.") from None
+            raise UnparsableFile(f"Line {number} is not JSON ({cause}). Mend or remove that line.") from None
         yield Block("; ".join(values), number)
 
 
@@ -89,5 +89,5 @@ def read_notebook(text: str) -> ParsedFile:
             blocks += (Block(normalise_text("".join(lines)), number) for lines in texts)
             missing += ("pictures" for each in shown for kind in each if kind.startswith("image/"))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise UnreadableFile("It is corrupt, or not a notebook. Save it again from Jupyter.") from None
+        raise UnparsableFile("It is corrupt, or not a notebook. Save it again from Jupyter.") from None
     return ParsedFile("", tuple(pack(blocks, "cell")), left_out_note(missing))

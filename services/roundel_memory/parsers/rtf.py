@@ -32,7 +32,7 @@ _UNSET = 25
 
 
 def prepare(content: bytes) -> tuple[bytes, list[str]]:
-    """The file to parse, and what will be missing from its text. Raises `ValueError` if it was cut short."""
+    """Return the file to parse, and what its text will lack. Raises `ValueError` if the file is truncated."""
     parts: list[bytes] = []
     missing: list[str] = []
     outer: list[tuple[str, bool, str, int]] = []

@@ -13,7 +13,10 @@ _COMPARED_ROWS = 5
 
 
 def sheet_blocks(rows: Sequence[Row], *, has_header: bool = False) -> Iterator[Block]:
-    """`rows` are those that are not blank. With `has_header`, the longest table has one, if it begins with words."""
+    """Yield the blocks of a sheet's non-blank rows.
+
+    With `has_header`, the longest table has one if it begins with words.
+    """
     sections = _sections(rows)
     longest = max(sections, key=len)
     for section in filter(None, sections):
@@ -25,7 +28,10 @@ def sheet_blocks(rows: Sequence[Row], *, has_header: bool = False) -> Iterator[B
 
 
 def header_among(rows: Sequence[Row]) -> int:
-    """The widest row if a blank one is above it, else the first of the usual width. Those before it are titles."""
+    """Return the index of the header. The rows before it are titles.
+
+    It is the widest row if a blank row is above that, and otherwise the first row of the usual width.
+    """
     widths = [_width(row) for row in rows]
     at = widths.index(max(widths))
     if not (0 < at <= _MAX_TITLE_ROWS and _follows_a_gap(rows, at) and rows[at].could_be_header()):
@@ -42,7 +48,7 @@ def header_among(rows: Sequence[Row]) -> int:
 
 
 def _width(row: Row) -> int:
-    """Up to its last value. A merged title counts as one cell."""
+    """A row's width up to its last value. A merged title counts as one cell."""
     filled = [column for column, cell in enumerate(row.cells, 1) if cell]
     return filled[0] if len(row.values()) == 1 else filled[-1]
 
@@ -52,7 +58,7 @@ def _follows_a_gap(rows: Sequence[Row], at: int) -> bool:
 
 
 def _sections(rows: Sequence[Row]) -> list[Sequence[Row]]:
-    """A blank row ends a table if a header follows it. Otherwise it only spaces the table's rows."""
+    """Split a sheet into tables. A blank row ends a table only if a header follows it."""
     starts = [0]
     for at in range(1, len(rows)):
         if _follows_a_gap(rows, at):
@@ -66,7 +72,7 @@ def _sections(rows: Sequence[Row]) -> list[Sequence[Row]]:
 
 
 def _begins_a_table(above: Sequence[Row], row: Row, below: Sequence[Row], top: Row) -> bool:
-    """True if it has words where the rows around it have numbers, or fills a column that was not in use."""
+    """True if `row` has words where the rows around it have numbers, or fills a column that was not in use."""
 
     def is_odd(column: int) -> bool:
         over, under = ([cell for each in rows if (cell := each.cell(column))] for rows in (above, below))
@@ -79,7 +85,7 @@ def _begins_a_table(above: Sequence[Row], row: Row, below: Sequence[Row], top: R
 
 
 def _without_margins(rows: Sequence[Row]) -> Sequence[Row]:
-    """With no column at either side that is empty throughout."""
+    """Remove the empty columns on both sides of a table."""
     used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
     left, right = min(used), max(used) + 1
     return [Row(row.number, row.cells[left:right]) if left or len(row.cells) > right else row for row in rows]

@@ -1,6 +1,6 @@
-"""Raised and lowered text, written so that it does not join its neighbours: `25<sup>1</sup>` is `25^1`.
+"""Writes superscripts and subscripts so that they do not join their neighbours: `25<sup>1</sup>` is `25^1`.
 
-A reader puts such text between the marks below, which Unicode keeps for a program's own use.
+A parser puts such text between the marks below, which Unicode reserves for a program's own use.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""What a character shows in the fonts Symbol and Wingdings, from which Word takes signs such as ≥ and ✓."""
+"""Maps the fonts Symbol and Wingdings, from which Word takes signs such as ≥ and ✓, to Unicode."""
 
 _SYMBOL_LOW = " !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼"  # noqa: RUF001
 _SYMBOL_HIGH = "€ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…⏐⎯↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊⟨®©™∑"  # noqa: RUF001
@@ -14,7 +14,7 @@ def is_symbol_font(font: str) -> bool:
 
 
 def shown_by(font: str, code: int) -> str:
-    """Word adds U+F000 to some codes. One that is not known shows as the replacement character."""
+    """The character that a font shows for a code, or U+FFFD if that is unknown. Word adds U+F000 to some codes."""
     if code >> 8 not in (0, 0xF0):
         return chr(code)
     return _FONTS.get(font.lower(), {}).get(code & 0xFF, "\ufffd")

@@ -31,7 +31,7 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
     def values(self) -> list[str]:
-        """Of the cells that are not empty, a merged one's once."""
+        """The texts of the cells that are not empty. A merged cell appears once."""
         return [cell for column, cell in enumerate(self.cells) if cell and not self.continues(column)]
 
     def continues(self, column: int) -> bool:
@@ -43,15 +43,15 @@ class Row(NamedTuple):
 
 
 def is_number(cell: str) -> bool:
-    """An amount, a date or a time: digits without letters."""
+    """True for an amount, a date or a time: digits without letters."""
     return bool(_NUMBER.fullmatch(cell))
 
 
 def table_blocks(rows: Sequence[Row], header_rows: int = 0) -> Iterator[Block]:
-    """`header_rows` is how many the file marks as the header, if it does."""
+    """Yield a table's rows as blocks. `header_rows` is how many rows the file marks as the header, if any."""
     header_rows = sum(any(row.cells) for row in rows[:header_rows])
     rows = [row for row in rows if any(row.cells)]
-    titles = next((nth for nth, row in enumerate(rows) if not _is_across(row)), len(rows))
+    titles = next((nth for nth, row in enumerate(rows) if not _is_title(row)), len(rows))
     yield from (Block(row.values()[0], row.number) for row in rows[:titles])
     rows, count = rows[titles:], max(header_rows - titles, 1)
     while count < MAX_HEADER_ROWS and names_groups(rows[count - 1 : count + 2]):
@@ -70,8 +70,8 @@ def table_blocks(rows: Sequence[Row], header_rows: int = 0) -> Iterator[Block]:
 
 
 def names_groups(rows: Sequence[Row]) -> bool:
-    """Of three rows: true if the first names groups of columns, the second each column, and the third is data."""
-    if len(rows) < 3 or not (rows[0].could_be_header() and rows[1].could_be_header()) or _is_across(rows[1]):
+    """True if the first of three rows names groups of columns, the second names each column, and the third is data."""
+    if len(rows) < 3 or not (rows[0].could_be_header() and rows[1].could_be_header()) or _is_title(rows[1]):
         return False
     upper, lower, data = rows
     first = next(column for column, cell in enumerate(upper.cells) if cell)
@@ -84,13 +84,13 @@ def names_groups(rows: Sequence[Row]) -> bool:
     return bool(grouped) and (corner_is_shared or any(is_number(data.cell(column)) for column in grouped))
 
 
-def _is_across(row: Row) -> bool:
-    """True of a title: one merged cell from edge to edge."""
+def _is_title(row: Row) -> bool:
+    """True if the row is a title: one merged cell from edge to edge."""
     return len(row.cells) > 1 and isinstance(row.cells[0], Merged) and row.cells[0] is row.cells[-1]
 
 
 def _is_header(head: Sequence[Row], body: Sequence[Row]) -> bool:
-    """A narrow table may be a form, whose names are down its side."""
+    """True if `head` certainly names the columns. A narrow table may be a form, whose names run down its side."""
     names, sample = _names(head), body[:_SAMPLE_ROWS]
     if (width := len(names)) < 3 or not head[0].could_be_header() or len({*names} - {""}) * 2 <= width:
         return False
@@ -100,14 +100,14 @@ def _is_header(head: Sequence[Row], body: Sequence[Row]) -> bool:
 
 
 def _too_wide(head: Sequence[Row], body: Sequence[Row]) -> bool:
-    """A row of bars that is cut in two can no longer be counted off against the header."""
+    """True if a row of bars would be split across chunks, and so could not be matched to the header."""
     usual = CHUNK_CHARS.get()
     wide = len(head[0].cells) > 2
-    return wide and (len(_barred(head[0])) > usual // 2 or any(len(_barred(row)) > usual for row in body))
+    return wide and (len(_with_bars(head[0])) > usual // 2 or any(len(_with_bars(row)) > usual for row in body))
 
 
 def _bands(rows: Sequence[Row], header_rows: int) -> Iterator[list[Row]]:
-    """A wide table, such as one with a column for each day, as narrow ones that each have its first column."""
+    """Split a wide table, such as one with a column for each day, into narrow ones that each keep its first column."""
     bands: list[list[int]] = [[]]
     used, room = 0, CHUNK_CHARS.get() // 3 // header_rows
     for column in range(1, max(len(row.cells) for row in rows)):
@@ -122,18 +122,18 @@ def _bands(rows: Sequence[Row], header_rows: int) -> Iterator[list[Row]]:
 
 def _between_bars(head: Sequence[Row], body: Sequence[Row]) -> Iterator[Block]:
     line = "{}" if all(row.cell(0) for row in (*head, *body)) else "| {} |"  # Or an empty first cell looks like none.
-    header = "\n".join(line.format(_barred(row)).rstrip() for row in head)
+    header = "\n".join(line.format(_with_bars(row)).rstrip() for row in head)
     yield Block(header, head[0].number)
     repeated = header if len(header) <= CHUNK_CHARS.get() // 2 else ""
-    yield from (Block(line.format(_barred(row)), row.number, header=repeated) for row in body)
+    yield from (Block(line.format(_with_bars(row)), row.number, header=repeated) for row in body)
 
 
-def _barred(row: Row) -> str:
-    return row.cells[0] if _is_across(row) else " | ".join(cell.replace("|", "\\|") for cell in row.cells)
+def _with_bars(row: Row) -> str:
+    return row.cells[0] if _is_title(row) else " | ".join(cell.replace("|", "\\|") for cell in row.cells)
 
 
 def _names(head: Sequence[Row]) -> list[str]:
-    """A group's name, as in `Fee Net`, reaches over the empty cells to its right."""
+    """Name each column. A group's name, as in `Fee Net`, extends over the empty cells to its right."""
     levels: list[list[str]] = []
     for nth, row in enumerate(head, 1):
         level: list[str] = []
@@ -145,16 +145,16 @@ def _names(head: Sequence[Row]) -> list[str]:
 
 
 def _unused(head: Sequence[Row], body: Sequence[Row], names: Sequence[str]) -> Iterator[Block]:
-    """The header itself, if a name was cut short, or if half stand beside no value, as on a blank form."""
+    """Yield the header itself if a name was truncated, or if half of the columns have no value, as on a blank form."""
     used = {column for row in body[:_SAMPLE_ROWS] for column, cell in enumerate(row.cells) if cell}
     unused = sum(bool(name) and column not in used for column, name in enumerate(names))
     if unused * 2 >= len(names) or MAX_NAME_CHARS in map(len, names):
-        yield from (Block(_barred(row), row.number) for row in head)
+        yield from (Block(_with_bars(row), row.number) for row in head)
 
 
 def _named(names: Sequence[str], row: Row) -> Iterator[Block]:
-    """A row that is longer than a chunk is cut between its values, and each part begins with the first of them."""
-    if _is_across(row):
+    """Write a row as `name: value` pairs. A long row is split between values, and each part repeats the first pair."""
+    if _is_title(row):
         yield Block(row.cells[0], row.number)
         return
     named = zip(chain(names, repeat("")), row.cells, strict=False)

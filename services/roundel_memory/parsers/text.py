@@ -1,4 +1,4 @@
-"""Plain text, Markdown and source files, cited by their lines."""
+"""Parses plain text, Markdown and source files, whose chunks are cited by line."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _ROWS_COMPARED = 6
 
 
 def normalise_text(text: str) -> str:
-    """Every line ends with a line feed. A log's colour codes go, which would cling to the words beside them."""
+    """Normalise line endings, and remove a log's colour codes, which would cling to the words beside them."""
     return _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -33,7 +33,7 @@ def read_text(text: str) -> ParsedFile:
 
 
 def paragraphs(text: str) -> Iterator[Block]:
-    """Of plain text. One that is a long table comes with its header."""
+    """Split plain text into paragraphs. One that is a long table comes with its header."""
     for block in _blocks(text, _GAP):
         is_long = len(block.text) > CHUNK_CHARS.get()
         yield Block(block.text, block.first, header=_typed_header(block.text)) if is_long else block
@@ -55,7 +55,7 @@ def _typed_header(text: str) -> str:
 
 
 def read_source(text: str) -> ParsedFile:
-    """In most languages, a definition begins at the margin after a blank line."""
+    """Split source code between its definitions, which in most languages begin at the margin after a blank line."""
     return ParsedFile("", tuple(pack(_blocks(text, _GAP_AT_THE_MARGIN), "line", by_line=True)))
 
 

@@ -16,9 +16,9 @@ _SPARSE = 16
 def best(
     scopes: Sequence[SearchScope], postings: Sequence[Mapping[str, bytes]], limit: int
 ) -> list[tuple[ChunkKey, float]]:
-    """`postings` are those of the query's terms in each scope. Blocks."""
-    total = sum(scope.shelf.chunks for scope in scopes)
-    mean_length = sum(scope.shelf.terms for scope in scopes) / (total or 1)
+    """Return the best chunks by BM25. `postings` are those of the query's terms in each scope. Blocks."""
+    total = sum(scope.collection.chunks for scope in scopes)
+    mean_length = sum(scope.collection.terms for scope in scopes) / (total or 1)
     having: Counter[str] = Counter()
     for each in postings:
         having.update({term: len(entries) // _ENTRY.itemsize for term, entries in each.items()})
@@ -34,12 +34,15 @@ def best(
         if scope.passing:
             passes = _within(chunks, scope.passing)
             chunks, scores = chunks[passes], scores[passes]
-        found += [((scope.shelf.id, int(chunks[nth])), float(scores[nth])) for nth in _highest(scores, limit)]
+        found += [((scope.collection.id, int(chunks[nth])), float(scores[nth])) for nth in _highest(scores, limit)]
     return sorted(found, key=lambda scored: -scored[1])[:limit]
 
 
 def _summed(chunks: NDArray[np.int64], weights: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """By chunk, in order. A slot for every number is far quicker than a sort, unless most would stay empty."""
+    """Sum the weights by chunk, in the chunks' order.
+
+    A dense array is far quicker than a sort, unless it is mostly empty.
+    """
     if chunks.max() > _SPARSE * len(chunks):
         distinct, slots = np.unique(chunks, return_inverse=True)
         return distinct, np.bincount(slots, weights).astype(np.float64, copy=False)
@@ -49,14 +52,17 @@ def _summed(chunks: NDArray[np.int64], weights: NDArray[np.float64]) -> tuple[ND
 
 
 def _within(chunks: NDArray[np.int64], passing: FilteredDocuments) -> NDArray[np.bool_]:
-    """A document's chunks are a range of numbers. One is in a range if more have begun than ended by then."""
+    """Mark the chunks of the passing documents.
+
+    Each is a range of numbers, so count the ranges that have begun and ended.
+    """
     starts = np.array(passing.numbers)
     begun = np.searchsorted(np.sort(starts), chunks, "right")
     return begun > np.searchsorted(np.sort(starts + passing.chunks), chunks, "right")
 
 
 def _highest(scores: NDArray[np.float64], limit: int) -> NDArray[np.intp]:
-    """Of equals, the earlier."""
+    """The indexes of the highest scores, best first. A tie goes to the earlier index."""
     least = np.partition(scores, -limit)[-limit] if len(scores) > limit else 0
     contenders = np.flatnonzero(scores >= least)
     return contenders[np.argsort(-scores[contenders], kind="stable")[:limit]]

@@ -1,4 +1,4 @@
-"""Conditions on metadata, in the language of permission rules, as SQL/JSON paths that Postgres can index."""
+"""Compiles metadata filters, which use the operators of permission rules, to SQL/JSON paths that Postgres can index."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _LONGEST = 65_536
 
 
 def to_jsonb(value: Json) -> str:
-    """As JSON that `jsonb` takes: NUL becomes its symbol, in metadata and in filters alike."""
+    """Encode a value for `jsonb`, which cannot hold NUL. That becomes its symbol, in metadata and in filters alike."""
     return _NUL.sub(r"\1␀", json.dumps(value, ensure_ascii=False))
 
 
@@ -50,7 +50,7 @@ def _clause(key: str, test: Json) -> str:
 
 
 def _test(field: str, operator: str, operand: Json) -> str:
-    """A list passes if any of its items does."""
+    """Compile one operator. A list matches if any of its items does."""
     match operator:
         case "$eq":
             return _equals(field, operand)
@@ -71,7 +71,10 @@ def _test(field: str, operator: str, operand: Json) -> str:
 
 
 def _compares(field: str, sign: str, operand: Json) -> str:
-    """Two that spell numbers compare as numbers. Other text compares as text: "2026-03-01" comes after "2026"."""
+    """Compile an ordering.
+
+    Two numeric strings compare as numbers, and other text as text: "2026-03-01" follows "2026".
+    """
     as_text, as_number = f"{field} {sign} {to_jsonb(operand)}", f"{field}.double() {sign} {operand}"
     if not isinstance(operand, str):
         return as_number
@@ -81,7 +84,7 @@ def _compares(field: str, sign: str, operand: Json) -> str:
 
 
 def _equals(field: str, value: Json) -> str:
-    """Text counts as the number that it spells, and what is missing as null."""
+    """Compile an equality. A numeric string equals its number, and a missing key equals null."""
     if value is None:
         return _not(f'{field}.type() != "null"')
     if isinstance(value, dict | list):
@@ -94,7 +97,7 @@ def _equals(field: str, value: Json) -> str:
 
 
 def _not(predicate: str) -> str:
-    """Comparing unlike things is neither true nor false, and `exists` makes it false."""
+    """Negate a predicate. Comparing different types gives `unknown`, which `exists` turns into false."""
     return f"!exists($ ? ({predicate}))"
 
 

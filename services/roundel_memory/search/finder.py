@@ -1,4 +1,4 @@
-"""One ranking of passages: by keyword, by vector, or by both fused."""
+"""Ranks passages for one query: by keyword, by vector, or by both fused."""
 
 import asyncio
 import json
@@ -17,29 +17,29 @@ from roundel_store.database import Database
 Ranking = list[tuple[ChunkKey, float]]
 
 _FUSED = 100
-"""How many of each ranking are fused."""
-_SIFTED = 200
-"""A wide filter is first tried on so many of each ranking."""
-_MOST_SIFTED = 300
-"""Chroma Cloud refuses to give more."""
+"""How many results of each ranking are fused."""
+_POST_FILTERED = 200
+"""How many results of each ranking a wide filter is first tried on."""
+_MAX_POST_FILTERED = 300
+"""The upper bound on that number, since Chroma Cloud refuses to give more results."""
 _TRIES = 3
 
 
 class Finder:
-    """What a retriever is given. It keeps to one search's collections, mode and filter."""
+    """The search API that a retriever is given. It keeps to one search's collections, mode and filter."""
 
     def __init__(
-        self, database: Database, equipment: Backends, shelves: Sequence[CollectionRow], mode: Mode, path: str | None
+        self, database: Database, backends: Backends, collections: Sequence[CollectionRow], mode: Mode, path: str | None
     ) -> None:
         self._database = database
-        self._equipment = equipment
-        self._shelves = shelves
+        self._backends = backends
+        self._collections = collections
         self._mode = mode
         self._path = path
         self._vectors: dict[str, list[float]] = {}
 
     async def find(self, query: str, limit: int, *, within: Sequence[Hit] | None = None) -> list[Hit]:
-        """Best first. With `within`, only from the documents of those hits."""
+        """Return the best passages, best first. With `within`, search only the documents of those hits."""
         documents = None if within is None else [(hit.collection, hit.document) for hit in within]
         path, hits = self._path, []
         for _ in range(_TRIES):
@@ -50,27 +50,30 @@ class Finder:
             path = path or ALWAYS  # Some are deleted or not yet committed, so keep to the documents that are there.
         return hits
 
-    async def why_nothing(self, query: str) -> str:
-        """For a search with no hits, where that is not for want of a match."""
-        if self._path and not await scopes_of(self._database, self._shelves, self._path, None, sifting=True):
+    async def explain_empty(self, query: str) -> str:
+        """Explain an empty result, if its cause is the filter or a query of only stop words."""
+        if self._path and not await scopes_of(self._database, self._collections, self._path, None, post_filter=True):
             return "No document passes the filter. Check its keys and values against the documents' metadata."
-        return "" if any(terms(query, shelf.language) for shelf in self._shelves) else NO_TERMS
+        return "" if any(terms(query, collection.language) for collection in self._collections) else NO_TERMS
 
     async def _filtered(self, query: str, limit: int, path: str | None, documents: Documents | None) -> list[Ranking]:
-        """Listing what passes a wide filter is slow. So the best of all are sifted, which is enough if many pass."""
+        """Rank under a filter.
+
+        Listing what a wide filter matches is slow, so it is first tried on the best of all results.
+        """
         depth = max(limit, _FUSED) if self._mode == "hybrid" else limit
-        scopes = await scopes_of(self._database, self._shelves, path, documents, sifting=True)
+        scopes = await scopes_of(self._database, self._collections, path, documents, post_filter=True)
         if path and not all(scope.passing for scope in scopes):
-            reach = max(min(4 * limit, _MOST_SIFTED), _SIFTED, limit)
+            reach = max(min(4 * limit, _MAX_POST_FILTERED), _POST_FILTERED, limit)
             rankings = await self._rankings(query, reach, scopes)
-            sifted = [await self._sift(each, path) for each in rankings]
+            filtered = [await self._post_filter(each, path) for each in rankings]
             enough = min(depth, max(limit, _FUSED // 4))
-            if all(len(left) >= enough or len(each) < reach for left, each in zip(sifted, rankings, strict=True)):
-                return [each[:depth] for each in sifted]
-            scopes = await scopes_of(self._database, self._shelves, path, documents)
+            if all(len(left) >= enough or len(each) < reach for left, each in zip(filtered, rankings, strict=True)):
+                return [each[:depth] for each in filtered]
+            scopes = await scopes_of(self._database, self._collections, path, documents)
         return await self._rankings(query, depth, scopes)
 
-    async def _sift(self, ranking: Ranking, path: str) -> Ranking:
+    async def _post_filter(self, ranking: Ranking, path: str) -> Ranking:
         passed = await filter_chunks(self._database, [key for key, _ in ranking], path)
         return [scored for scored in ranking if scored[0] in passed]
 
@@ -81,27 +84,29 @@ class Finder:
 
     async def _by_keyword(self, query: str, limit: int, scopes: Sequence[SearchScope]) -> Ranking:
         postings = []
-        for shelf, _ in scopes:
-            rows = await self._database.rows(SQL["postings"], shelf.id, sorted(set(terms(query, shelf.language))))
+        for collection, _ in scopes:
+            rows = await self._database.rows(
+                SQL["postings"], collection.id, sorted(set(terms(query, collection.language)))
+            )
             postings.append({row["term"]: row["entries"] for row in rows if row["entries"]})
         return await asyncio.to_thread(_score, scopes, postings, limit) if any(postings) else []
 
     async def _by_vector(self, query: str, limit: int, scopes: Sequence[SearchScope]) -> Ranking:
         found: Ranking = []
-        for shelf, passing in scopes:
-            if shelf.embedder:
-                vector, store = await self._vector(query), await self._equipment.store()
-                shelf.require(self._equipment, len(vector))
-                with self._equipment.refusing():
-                    matches = await store.search(shelf.space, vector, limit, passing.numbers if passing else None)
-                    if not matches and shelf.documents > shelf.unembedded:
-                        await _require_vectors(store, shelf, vector)
-                found += [((shelf.id, match.id), match.score) for match in matches]
+        for collection, passing in scopes:
+            if collection.embedder:
+                vector, store = await self._vector(query), await self._backends.store()
+                collection.require_backends(self._backends, len(vector))
+                with self._backends.translate_errors():
+                    matches = await store.search(collection.space, vector, limit, passing.numbers if passing else None)
+                    if not matches and collection.documents > collection.unembedded:
+                        await _require_vectors(store, collection, vector)
+                found += [((collection.id, match.id), match.score) for match in matches]
         return sorted(found, key=lambda scored: -scored[1])[:limit]
 
     async def _vector(self, query: str) -> list[float]:
         if query not in self._vectors:
-            (self._vectors[query],) = await self._equipment.embed([query], query=True)
+            (self._vectors[query],) = await self._backends.embed([query], query=True)
         return self._vectors[query]
 
     async def _hits(self, ranking: Ranking) -> list[Hit]:
@@ -109,7 +114,7 @@ class Finder:
             return []
         rows = await self._database.rows(SQL["hits"], *columns([key for key, _ in ranking]))
         found = {(row["collection"], row["number"]): row for row in rows}
-        names = {shelf.id: shelf.name for shelf in self._shelves}
+        names = {collection.id: collection.name for collection in self._collections}
         return [
             Hit(
                 document=row["id"],
@@ -126,12 +131,12 @@ class Finder:
         ]
 
 
-async def _require_vectors(store: VectorStore, shelf: CollectionRow, vector: Sequence[float]) -> None:
-    """A store that was emptied or exchanged answers as if nothing were near."""
-    if not await store.search(shelf.space, vector, 1):
+async def _require_vectors(store: VectorStore, collection: CollectionRow, vector: Sequence[float]) -> None:
+    """Raise if the store has none of a collection's vectors. An emptied or replaced store just returns no matches."""
+    if not await store.search(collection.space, vector, 1):
         raise StoreFailed(
-            f"The store ({shelf.store}) has none of the vectors of {shelf.name!r}. Check `memory.store`. If they are "
-            "lost, drop the collection and ingest it again. Keyword search works as it is."
+            f"The store ({collection.store}) has none of the vectors of {collection.name!r}. Check `memory.store`. "
+            "If they are lost, drop the collection and ingest it again. Keyword search works as it is."
         )
 
 

@@ -8,7 +8,7 @@ from roundel_memory.search.finder import Finder
 from roundel_memory.terms import terms
 
 _DEPTH = 50
-_PASSAGES_A_DOCUMENT = 3
+_PASSAGES_PER_DOCUMENT = 3
 
 
 async def simple(finder: Finder, search: Search) -> list[Hit]:
@@ -31,13 +31,13 @@ async def hierarchical(finder: Finder, search: Search) -> list[Hit]:
     documents: dict[tuple[str, str], list[tuple[float, Hit]]] = {}
     for rank, hit in enumerate(await finder.find(search.query, _DEPTH * 2), 1):
         documents.setdefault((hit.collection, hit.document), []).append((1 / rank, hit))
-    best = sorted(documents.values(), key=lambda found: -sum(weight for weight, _ in found[:_PASSAGES_A_DOCUMENT]))
+    best = sorted(documents.values(), key=lambda found: -sum(weight for weight, _ in found[:_PASSAGES_PER_DOCUMENT]))
     within = [found[0][1] for found in best[: search.top_documents]]
     return await finder.find(search.query, search.limit, within=within)
 
 
 def _by_rule(query: str, found: Sequence[Hit]) -> list[str]:
-    """The query's key words alone; and the query with the start of the passage that matches it best."""
+    """Reword a query twice: as its keywords alone, and followed by the start of its best passage."""
     key_words = " ".join(word for word in query.split() if terms(word))
     return [*filter(None, [key_words]), *(f"{query} {hit.text[:200]}" for hit in found[:1])]
 

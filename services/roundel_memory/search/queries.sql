@@ -10,12 +10,12 @@ SELECT coalesce(array_agg(number), '{}') AS numbers, coalesce(array_agg(chunks),
 FROM roundel.documents WHERE collection = $1 AND facets @@ $2::text::jsonpath;
 
 -- name: named
--- The same, of the documents with these ids.
+-- Like `passing`, among the documents with these ids.
 SELECT coalesce(array_agg(number), '{}') AS numbers, coalesce(array_agg(chunks), '{}') AS chunks
 FROM roundel.documents WHERE collection = $1 AND id = ANY ($3) AND jsonb_path_match(facets, $2::text::jsonpath, '{}', true);
 
 -- name: sift
--- Those of these chunks whose documents pass.
+-- The given chunks whose documents pass a filter.
 SELECT collection, number FROM unnest($1::bigint[], $2::bigint[]) AS found (collection, number)
 WHERE jsonb_path_match((
     SELECT facets FROM roundel.chunks c JOIN roundel.documents d ON d.serial = c.document

@@ -1,4 +1,4 @@
-"""Which chunks a search may find."""
+"""Works out which documents a search may return, from its collections and its filter."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -18,7 +18,7 @@ _GOLDEN = 0.6180339887
 ChunkKey: TypeAlias = tuple[int, int]
 """A collection's id, and a chunk's number."""
 Documents: TypeAlias = Sequence[tuple[str, str]]
-"""By collection and id."""
+"""Documents, each as its collection's name and its id."""
 
 
 class FilteredDocuments(NamedTuple):
@@ -29,36 +29,40 @@ class FilteredDocuments(NamedTuple):
 
 
 class SearchScope(NamedTuple):
-    shelf: CollectionRow
+    collection: CollectionRow
     passing: FilteredDocuments | None
-    """None for all."""
+    """The documents that passed the filter, or None to search the whole collection."""
 
 
 async def scopes_of(
     database: Database,
-    shelves: Sequence[CollectionRow],
+    collections: Sequence[CollectionRow],
     path: str | None,
     within: Documents | None,
     *,
-    sifting: bool = False,
+    post_filter: bool = False,
 ) -> list[SearchScope]:
-    """Those that leave something to find. A caller that is `sifting` is not given a list that would be very long."""
+    """Return the scope of each collection that has something to find.
+
+    With `post_filter`, a collection that a wide filter mostly matches is returned whole, and the caller filters its
+    results.
+    """
     if path is None and within is None:
-        return [SearchScope(shelf, None) for shelf in shelves]
+        return [SearchScope(collection, None) for collection in collections]
     scopes = []
-    for shelf in shelves:
-        if sifting and path and within is None and await _is_wide(database, shelf, path):
-            scopes.append(SearchScope(shelf, None))
+    for collection in collections:
+        if post_filter and path and within is None and await _is_wide(database, collection, path):
+            scopes.append(SearchScope(collection, None))
             continue
-        ids = [] if within is None else [[id for collection, id in within if collection == shelf.name]]
-        (row,) = await _ask(database, "named" if ids else "passing", shelf.id, path or ALWAYS, *ids)
+        ids = [] if within is None else [[id for name, id in within if name == collection.name]]
+        (row,) = await _ask(database, "named" if ids else "passing", collection.id, path or ALWAYS, *ids)
         if row["numbers"]:
-            scopes.append(SearchScope(shelf, FilteredDocuments(*row)))
+            scopes.append(SearchScope(collection, FilteredDocuments(*row)))
     return scopes
 
 
 async def filter_chunks(database: Database, keys: Sequence[ChunkKey], path: str) -> set[ChunkKey]:
-    """Those that are there, and pass."""
+    """Return the chunks that still exist, and whose documents pass the filter."""
     return {(row[0], row[1]) for row in await _ask(database, "sift", *columns(keys), path)}
 
 
@@ -66,12 +70,15 @@ def columns(keys: Sequence[ChunkKey]) -> tuple[list[int], list[int]]:
     return [collection for collection, _ in keys], [number for _, number in keys]
 
 
-async def _is_wide(database: Database, shelf: CollectionRow, path: str) -> bool:
-    """By a sample, whose golden steps follow no period in the data. A wrong guess costs only time."""
-    if shelf.documents < _MANY:
+async def _is_wide(database: Database, collection: CollectionRow, path: str) -> bool:
+    """Estimate whether a filter matches much of a large collection. A wrong guess costs only time.
+
+    The sample is spaced by the golden ratio, so it follows no period in the data.
+    """
+    if collection.documents < _MANY:
         return False
-    sample = [(shelf.id, 1 + int(nth * _GOLDEN % 1 * shelf.numbered)) for nth in range(_SAMPLE)]
-    return len(await filter_chunks(database, sample, path)) > _WIDE * _SAMPLE * shelf.chunks / shelf.numbered
+    sample = [(collection.id, 1 + int(nth * _GOLDEN % 1 * collection.numbered)) for nth in range(_SAMPLE)]
+    return len(await filter_chunks(database, sample, path)) > _WIDE * _SAMPLE * collection.chunks / collection.numbered
 
 
 async def _ask(database: Database, statement: str, *arguments: object) -> list[Row]:

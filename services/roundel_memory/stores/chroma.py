@@ -62,11 +62,11 @@ class Chroma(ThreadedStore):
 
     def _delete(self, client: Any, space: Space, documents: list[int]) -> None:
         with suppress(NotFoundError):
-            _collection(client, space).delete(where=_of(documents))
+            _collection(client, space).delete(where=_documents_filter(documents))
 
     def _search(self, client: Any, space: Space, vector: list[float], limit: int, among: list[int]) -> list[Match]:
         try:
-            only = _of(among) if among else None
+            only = _documents_filter(among) if among else None
             found = _collection(client, space).query([vector], n_results=limit, where=only, include=["distances"])
         except NotFoundError:
             return []
@@ -74,9 +74,9 @@ class Chroma(ThreadedStore):
 
 
 def _collection(client: Any, space: Space) -> Any:
-    """With no embedder of Chroma's, which would download a model."""
+    """Get a collection without Chroma's default embedder, which would download a model."""
     return client.get_collection(space.name, embedding_function=None)
 
 
-def _of(documents: list[int]) -> dict[str, Any]:
+def _documents_filter(documents: list[int]) -> dict[str, Any]:
     return {"document": {"$in": documents}}

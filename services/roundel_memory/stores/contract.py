@@ -36,7 +36,7 @@ class Point:
     document: int
     """The number of the document that the chunk is part of, in the same range."""
     vector: Sequence[float]
-    """Of length 1."""
+    """The chunk's embedding, as a unit vector."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Address:
-    """What an adapter of the entry point group `roundel.vector_stores` is made from: `Adapter(address)`."""
+    """The settings that a store of the entry point group `roundel.vector_stores` is created with: `Store(address)`."""
 
     url: str | None = None
     path: str | None = None
@@ -58,19 +58,22 @@ class Address:
 
 
 class VectorStore(Protocol):
-    """Every operation may be repeated, never blocks the event loop, and raises `StoreFailed`."""
+    """A store of vectors.
+
+    Every operation is idempotent, never blocks the event loop, and raises `StoreFailed` on failure.
+    """
 
     async def create(self, space: Space) -> None:
-        """Make the space, unless it is there."""
+        """Create the space, unless it exists."""
 
     async def drop(self, space: Space) -> None:
-        """Remove the space with all that is in it, if it is there."""
+        """Delete the space and its points, if it exists."""
 
     async def upsert(self, space: Space, points: Sequence[Point]) -> None:
         """Add any number of points to a space that was created, replacing those of the same id."""
 
     async def delete(self, space: Space, documents: Sequence[int]) -> None:
-        """Remove every point of these documents. Unknown documents and spaces are passed over."""
+        """Delete every point of these documents. Unknown documents and spaces are ignored."""
 
     async def search(
         self, space: Space, vector: Sequence[float], limit: int, among: Sequence[int] | None = None

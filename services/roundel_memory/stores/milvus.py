@@ -48,7 +48,7 @@ class Milvus(ThreadedStore):
 
 
 def _loaded(client: Any, space: Space) -> bool:
-    """False if it is not there. After a restart, a collection cannot be read until it is loaded."""
+    """Load a collection, which Milvus needs after a restart. Return False if it does not exist."""
     if not client.has_collection(space.name):
         return False
     if client.get_load_state(space.name)["state"].name != "Loaded":

@@ -11,15 +11,15 @@ from roundel_store.statements import statements
 
 SQL = statements(__file__, "pgvector.sql")
 
-MOST_DIMENSIONS = 4000
-"""That HNSW can index."""
+MAX_DIMENSIONS = 4000
+"""The most dimensions that HNSW can index."""
 
 _AT_ONCE = 128
 _EXACT_UP_TO = 5000
 """A filter that leaves no more documents than this is searched without the index, which then is no quicker."""
 _SMALL_BYTES = 4 * 1024 * 1024
-"""So is a table up to this size. The index can miss the nearest, above all among many equal vectors."""
-_BREADTH, _WIDEST = 100, 1000
+"""A table up to this size is searched exactly. The index can miss the nearest, especially among many equal vectors."""
+_EF_SEARCH, _MAX_EF_SEARCH = 100, 1000
 _OLDEST = (0, 8)
 _INSTALL = "Install pgvector 0.8 or later, or name another `memory.store` in roundel.yaml."
 
@@ -28,10 +28,10 @@ class Pgvector:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._schema: str | None = None
-        """Where the extension is, quoted. It need not be on the search path."""
+        """The extension's quoted schema, which need not be on the search path."""
 
     async def missing(self) -> str | None:
-        """Why this Postgres cannot hold vectors, if it cannot. The extension is made when it is first needed."""
+        """Explain why this Postgres cannot hold vectors, or return None. The extension is created on first use."""
         if self._schema:
             return None
         if (found := await self._database.row(SQL["extension"])) is None:
@@ -49,18 +49,16 @@ class Pgvector:
         return None
 
     async def create(self, space: Space) -> None:
-        if space.dimensions > MOST_DIMENSIONS:
-            raise StoreFailed(
-                f"pgvector indexes at most {MOST_DIMENSIONS} dimensions. Set the embedder's `dimensions`."
-            )
+        if space.dimensions > MAX_DIMENSIONS:
+            raise StoreFailed(f"pgvector indexes at most {MAX_DIMENSIONS} dimensions. Set the embedder's `dimensions`.")
         if not await self._database.value(SQL["exists"], f"roundel.{space.name}"):
             statement = await self._statement("create", space)
-            with _failing():
+            with _translate_errors():
                 async with self._database.transaction() as connection:
                     await connection.execute(statement)
 
     async def drop(self, space: Space) -> None:
-        with _failing():
+        with _translate_errors():
             await self._database.rows(SQL["drop"].format(table=space.name))
 
     async def upsert(self, space: Space, points: Sequence[Point]) -> None:
@@ -68,18 +66,18 @@ class Pgvector:
         for start in range(0, len(points), _AT_ONCE):
             batch = points[start : start + _AT_ONCE]
             columns = [each.id for each in batch], [each.document for each in batch]
-            with _failing():
+            with _translate_errors():
                 await self._database.rows(statement, *columns, [part for each in batch for part in each.vector])
 
     async def delete(self, space: Space, documents: Sequence[int]) -> None:
-        with _failing(), suppress(asyncpg.UndefinedTableError):
+        with _translate_errors(), suppress(asyncpg.UndefinedTableError):
             await self._database.rows(SQL["delete"].format(table=space.name), documents)
 
     async def search(
         self, space: Space, vector: Sequence[float], limit: int, among: Sequence[int] | None = None
     ) -> list[Match]:
         rows: list[Row] = []
-        with _failing(), suppress(asyncpg.UndefinedTableError):
+        with _translate_errors(), suppress(asyncpg.UndefinedTableError):
             if among is None or len(among) > _EXACT_UP_TO:
                 if await self._database.value(SQL["size"], f"roundel.{space.name}") > _SMALL_BYTES:
                     rows = await self._approximately(space, vector, limit, among)
@@ -90,14 +88,14 @@ class Pgvector:
         return sorted((Match(*row) for row in rows), key=lambda match: -match.score)
 
     async def close(self) -> None:
-        """The connections are the service's."""
+        """Do nothing, since the connections belong to the service."""
 
     async def _approximately(
         self, space: Space, vector: Sequence[float], limit: int, among: Sequence[int] | None
     ) -> list[Row]:
         statement = await self._statement("nearest", space)
         async with self._database.transaction() as connection:
-            await connection.execute(SQL["tune"], str(min(max(_BREADTH, limit), _WIDEST)))
+            await connection.execute(SQL["tune"], str(min(max(_EF_SEARCH, limit), _MAX_EF_SEARCH)))
             return await connection.fetch(statement, vector, limit, among)
 
     async def _statement(self, name: str, space: Space) -> str:
@@ -107,7 +105,7 @@ class Pgvector:
 
 
 @contextmanager
-def _failing() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except asyncpg.PostgresError as error:

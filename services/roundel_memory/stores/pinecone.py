@@ -8,8 +8,8 @@ from pinecone import Index, NotFoundError
 from roundel_memory.stores.contract import Match, Point, Space, StoreFailed
 from roundel_memory.stores.threaded import TIMEOUT_SECONDS, ThreadedStore
 
-_NUMBERS_A_REQUEST = 80_000
-"""It holds 2 MB."""
+_FLOATS_PER_REQUEST = 80_000
+"""How many floats fit Pinecone's limit of 2 MB on a request."""
 
 
 class Pinecone(ThreadedStore):
@@ -36,19 +36,21 @@ class Pinecone(ThreadedStore):
 
     def _upsert(self, client: Any, space: Space, points: list[Point]) -> None:
         vectors = [(str(point.id), list(point.vector), {"document": str(point.document)}) for point in points]
-        at_once = max(1, _NUMBERS_A_REQUEST // space.dimensions)
+        at_once = max(1, _FLOATS_PER_REQUEST // space.dimensions)
         for start in range(0, len(vectors), at_once):
             client.upsert(vectors=vectors[start : start + at_once], namespace=space.name, show_progress=False)
 
     def _delete(self, client: Any, space: Space, documents: list[int]) -> None:
         with suppress(NotFoundError):
-            client.delete(filter=_of(documents), namespace=space.name)
+            client.delete(filter=_documents_filter(documents), namespace=space.name)
 
     def _search(self, client: Any, space: Space, vector: list[float], limit: int, among: list[int]) -> list[Match]:
-        found = client.query(vector=vector, top_k=limit, namespace=space.name, filter=_of(among) if among else None)
+        found = client.query(
+            vector=vector, top_k=limit, namespace=space.name, filter=_documents_filter(among) if among else None
+        )
         return [Match(int(match.id), match.score) for match in found.matches]
 
 
-def _of(documents: list[int]) -> dict[str, Any]:
-    """As text, since its numbers are floats."""
+def _documents_filter(documents: list[int]) -> dict[str, Any]:
+    """A filter on documents, whose numbers are text since Pinecone's numbers are floats."""
     return {"document": {"$in": [str(number) for number in documents]}}

@@ -36,15 +36,15 @@ class Qdrant(ThreadedStore):
 
     def _delete(self, client: Any, space: Space, documents: list[int]) -> None:
         if client.collection_exists(space.name):
-            client.delete(space.name, _of(documents))
+            client.delete(space.name, _documents_filter(documents))
 
     def _search(self, client: Any, space: Space, vector: list[float], limit: int, among: list[int]) -> list[Match]:
         if not client.collection_exists(space.name):
             return []
-        only = _of(among) if among else None
+        only = _documents_filter(among) if among else None
         found = client.query_points(space.name, vector, query_filter=only, limit=limit, with_payload=False)
         return [Match(point.id, point.score) for point in found.points]
 
 
-def _of(documents: list[int]) -> Any:
+def _documents_filter(documents: list[int]) -> Any:
     return models.Filter(must=[models.FieldCondition(key="document", match=models.MatchAny(any=documents))])

@@ -1,4 +1,4 @@
-"""What the adapters of blocking clients share: threads of their own, batches, and one kind of failure."""
+"""The base of vector stores with synchronous clients: a thread pool, batching, and one kind of error."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -15,13 +15,13 @@ TIMEOUT_SECONDS = 30
 
 _POINTS_AT_ONCE = 64
 _DOCUMENTS_AT_ONCE = 5000
-"""Pinecone takes 10,000 values in a filter, and SQLite 32,766."""
+"""The most documents in one filter. Pinecone takes 10,000 values, and SQLite 32,766."""
 _THREADS = 4
 _MAX_WAITING = 1000
 
 
 class ThreadedStore(ABC):
-    """A `VectorStore`. It connects when it is first used, and again after each attempt that failed."""
+    """A `VectorStore` over a synchronous client. It connects on first use, and again after a failed attempt."""
 
     NAME: ClassVar[str]
 
@@ -49,7 +49,7 @@ class ThreadedStore(ABC):
 
     @abstractmethod
     def _search(self, client: Any, space: Space, vector: list[float], limit: int, among: list[int]) -> list[Match]:
-        """Among all, if `among` is empty."""
+        """Search the points of the documents `among`, or all points if that is empty."""
 
     async def create(self, space: Space) -> None:
         await self._call(self._create, space)

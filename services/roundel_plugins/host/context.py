@@ -1,4 +1,4 @@
-"""A plugin's call, as its calls on the host know it."""
+"""The context that host calls get: the plugin call in progress, and whom it acts for."""
 
 from collections import Counter
 
@@ -30,12 +30,12 @@ class HostContext:
         self.installation = installation
         self.function = function
         self.runs: set[str] = set()
-        """Those that it has started."""
+        """The ids of the runs that this call has started."""
         self._asked = Counter[str]()
 
     @property
     def caller(self) -> Caller:
-        """Each call on the host checks that they are still a member. A plugin is never more, even for an owner."""
+        """The person who started the run, with a member's role even if they have a higher one."""
         call = self.call
         return Caller(
             workspace=call.workspace,
@@ -49,12 +49,15 @@ class HostContext:
     def only_reading(self) -> bool:
         return self.function.effect == "read"
 
-    def require_a_write(self) -> None:
-        """A read is neither approved nor claimed, so it may change nothing."""
+    def require_write(self) -> None:
+        """Refuse if the function is a read, which is neither approved nor claimed and so may change nothing."""
         if self.only_reading:
             raise Refused(403, "forbidden", f"{self.call.tool} is declared to only read. Change its `effect`.")
 
     def key_for(self, request: Json) -> str:
-        """The same for the Nth time that any execution of this call asks for this."""
+        """An idempotency key for a request.
+
+        Every execution of this call gets the same key the Nth time that it asks.
+        """
         self._asked[what := digest(request)] += 1
         return digest([self.call.workspace, self.call.key, what, self._asked[what]])

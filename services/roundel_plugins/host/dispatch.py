@@ -1,4 +1,7 @@
-"""Answers a call on the host, if its permission is both declared and granted at this moment, and it is for a member."""
+"""Dispatches a plugin's host calls.
+
+Each needs a permission that is declared and granted now, and a caller who is a member.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -36,31 +39,31 @@ HOST_CALLS: dict[str, tuple[str, Permission | None]] = {
     "await_run": ("runs", None),
     "http": ("network", "network"),
 }
-"""For each, the module beside this one that has a function of its name, and the permission that it takes."""
+"""Each host call, with the sibling module that has a function of its name, and the permission that it needs."""
 
 _LOADED: dict[str, Callable[..., Awaitable[Json]]] = {}
 
 
-async def dispatch_host_call(visit: HostContext, verb: Json, arguments: Json) -> Executed:
-    if not isinstance(verb, str) or verb not in HOST_CALLS or not isinstance(arguments, dict):
-        return Executed(status="error", reason=unknown("host call", str(verb), HOST_CALLS))
+async def dispatch_host_call(context: HostContext, name: Json, arguments: Json) -> Executed:
+    if not isinstance(name, str) or name not in HOST_CALLS or not isinstance(arguments, dict):
+        return Executed(status="error", reason=unknown("host call", str(name), HOST_CALLS))
     try:
-        await _permit(visit, HOST_CALLS[verb][1])
-        return Executed(status="ok", output=await (await _function(verb))(visit, **arguments))
+        await _permit(context, HOST_CALLS[name][1])
+        return Executed(status="ok", output=await (await _function(name))(context, **arguments))
     except ValidationError as error:
-        return Executed(status="error", reason=f"{verb}: {' '.join(map(str, explain(error.errors()[:5], None)))}")
+        return Executed(status="error", reason=f"{name}: {' '.join(map(str, explain(error.errors()[:5], None)))}")
     except UnknownOutcome as error:
         return Executed(status="unknown", reason=str(error))
     except Refused as refused:
-        if refused.code in ("outcome_unknown", "database_unavailable") and not visit.only_reading:
+        if refused.code in ("outcome_unknown", "database_unavailable") and not context.only_reading:
             return Executed(status="unknown", reason=str(refused))
         return Executed(status="blocked" if refused.status == 403 else "error", reason=str(refused))
 
 
-async def _permit(visit: HostContext, permission: Permission | None) -> None:
-    manifest = visit.installation.manifest
-    now = await visit.installations.enabled(visit.call.workspace, manifest.id)
-    if now.since != visit.installation.since:
+async def _permit(context: HostContext, permission: Permission | None) -> None:
+    manifest = context.installation.manifest
+    now = await context.installations.enabled(context.call.workspace, manifest.id)
+    if now.since != context.installation.since:
         raise Refused(403, "forbidden", f"The plugin {manifest.id} was uninstalled during this call.")
     if permission and permission not in manifest.permissions:
         detail = f"The plugin {manifest.id} does not declare the permission {permission}. Add it to plugin.json."
@@ -68,14 +71,16 @@ async def _permit(visit: HostContext, permission: Permission | None) -> None:
     if permission and permission not in now.grants:
         detail = f"The plugin {manifest.id} is not granted the permission {permission}. An admin can grant it."
         raise Refused(403, "forbidden", detail)
-    if who := (await visit.terms.of(visit.call.workspace)).first_barred(visit.call.started_by, visit.call.started_via):
+    if who := (await context.terms.of(context.call.workspace)).first_barred(
+        context.call.started_by, context.call.started_via
+    ):
         detail = f"The plugin acts for {who}, who no longer has a member's rights in this workspace."
         raise Refused(403, "forbidden", f"{detail} A member can start or fork the run.")
 
 
-async def _function(verb: str) -> Callable[..., Awaitable[Json]]:
-    """Loaded at its first use, and checking its arguments."""
-    if verb not in _LOADED:
-        module = await asyncio.to_thread(import_module, f"{__package__}.{HOST_CALLS[verb][0]}")
-        _LOADED[verb] = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(getattr(module, verb))
-    return _LOADED[verb]
+async def _function(name: str) -> Callable[..., Awaitable[Json]]:
+    """Import a host call on first use, and wrap it to validate its arguments."""
+    if name not in _LOADED:
+        module = await asyncio.to_thread(import_module, f"{__package__}.{HOST_CALLS[name][0]}")
+        _LOADED[name] = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(getattr(module, name))
+    return _LOADED[name]

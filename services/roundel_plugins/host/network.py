@@ -1,4 +1,4 @@
-"""`network`. The sandbox has none: the host makes the request, through the operator's address guard."""
+"""The host call of `network`. The sandbox has no network, so the host sends the request, through the address guard."""
 
 from base64 import b64encode
 from typing import Literal
@@ -15,11 +15,11 @@ Method = Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
 
 
 async def http(
-    visit: HostContext, /, method: Method, url: str, headers: dict[str, str], body: Base64Bytes | None
+    context: HostContext, /, method: Method, url: str, headers: dict[str, str], body: Base64Bytes | None
 ) -> Json:
-    config, safe = visit.runtime.configuration.http, method in ("GET", "HEAD", "OPTIONS")
+    config, safe = context.runtime.configuration.http, method in ("GET", "HEAD", "OPTIONS")
     if not safe:
-        visit.require_a_write()
+        context.require_write()
     try:
         got = await fetch(
             AddressGuard(config.allow), method, url,

@@ -1,4 +1,4 @@
-"""`read_workspace` and `write_workspace`: definitions, runs, and the plugin's own values."""
+"""The host calls of `read_workspace` and `write_workspace`: definitions, runs, and the plugin's own values."""
 
 from typing import Annotated
 
@@ -18,8 +18,8 @@ MAX_VALUE_BYTES = 256 * 1024
 Key = Annotated[str, Field(pattern=PRINCIPAL_PATTERN)]
 
 
-async def definitions(visit: HostContext, /) -> Json:
-    page = await visit.runtime.asker.ask(ListDefinitions(workspace=visit.call.workspace, limit=1000), patience=2)
+async def definitions(context: HostContext, /) -> Json:
+    page = await context.runtime.asker.ask(ListDefinitions(workspace=context.call.workspace, limit=1000), patience=2)
     return [
         {"name": each.name, "kind": each.kind, "version": each.version, "description": each.definition.description}
         for each in page.items
@@ -27,34 +27,34 @@ async def definitions(visit: HostContext, /) -> Json:
 
 
 async def runs(
-    visit: HostContext, /, status: RunStatus | None, target: Name | None, limit: Annotated[int, Field(ge=1, le=1000)]
+    context: HostContext, /, status: RunStatus | None, target: Name | None, limit: Annotated[int, Field(ge=1, le=1000)]
 ) -> Json:
-    query = ListRuns(workspace=visit.call.workspace, status=status, target=target, limit=limit)
-    return (await visit.runtime.asker.ask(query, patience=2)).items
+    query = ListRuns(workspace=context.call.workspace, status=status, target=target, limit=limit)
+    return (await context.runtime.asker.ask(query, patience=2)).items
 
 
-async def get(visit: HostContext, /, key: Key) -> Json:
-    return [from_json(row[0]) for row in await visit.runtime.database.rows(SQL["get_value"], *_owner(visit), key)]
+async def get(context: HostContext, /, key: Key) -> Json:
+    return [from_json(row[0]) for row in await context.runtime.database.rows(SQL["get_value"], *_owner(context), key)]
 
 
-async def keys(visit: HostContext, /, prefix: Annotated[str, Field(pattern=r"^[^\x00]{0,200}$")]) -> Json:
-    return [row[0] for row in await visit.runtime.database.rows(SQL["value_keys"], *_owner(visit), prefix)]
+async def keys(context: HostContext, /, prefix: Annotated[str, Field(pattern=r"^[^\x00]{0,200}$")]) -> Json:
+    return [row[0] for row in await context.runtime.database.rows(SQL["value_keys"], *_owner(context), prefix)]
 
 
-async def put(visit: HostContext, /, key: Key, value: Json) -> None:
-    visit.require_a_write()
+async def put(context: HostContext, /, key: Key, value: Json) -> None:
+    context.require_write()
     if len(content := to_json(value)) > MAX_VALUE_BYTES:
         raise Refused(413, "value_too_large", f"A value may have {MAX_VALUE_BYTES} bytes. Split it.")
-    if not await visit.runtime.database.value(
-        SQL["put_value"], *_owner(visit), key, content, visit.call.run, MAX_VALUES
+    if not await context.runtime.database.value(
+        SQL["put_value"], *_owner(context), key, content, context.call.run, MAX_VALUES
     ):
         raise Refused(409, "too_many_values", f"A plugin may store {MAX_VALUES} values. Delete some.")
 
 
-async def delete(visit: HostContext, /, key: Key) -> None:
-    visit.require_a_write()
-    await visit.runtime.database.rows(SQL["delete_value"], *_owner(visit), key)
+async def delete(context: HostContext, /, key: Key) -> None:
+    context.require_write()
+    await context.runtime.database.rows(SQL["delete_value"], *_owner(context), key)
 
 
-def _owner(visit: HostContext) -> tuple[str, str, int]:
-    return visit.call.workspace, visit.installation.manifest.id, visit.installation.since
+def _owner(context: HostContext) -> tuple[str, str, int]:
+    return context.call.workspace, context.installation.manifest.id, context.installation.since
