@@ -1,4 +1,6 @@
+import gzip
 import json
+from base64 import b64encode
 
 import pytest
 from hypothesis import given as for_all
@@ -155,6 +157,13 @@ def test_a_cancelled_request_is_not_put_to_the_model_again_but_what_it_did_is_to
         True,
         False,
     )
+
+
+def test_a_teams_binary_output_reaches_the_threads_next_run_without_its_base64():
+    packed = b64encode(gzip.compress(b"A ledger.")).decode()
+    first = given(team({"tool": "look"}), input="Export.").when(returns("look", {"base64": packed}))
+    answer = working(input="Next", history=history_after(first.run)).prompt.messages[1]
+    assert answer.text == '{"base64":"[29 bytes of application/gzip]"}'
 
 
 def test_a_teams_thread_is_cut_to_its_end():

@@ -235,7 +235,7 @@ def _messages(turns: Sequence[Turn], tools: Container[str]) -> Iterator[Message]
             yield prompts.opening(turn["content"], ())
         if turn["role"] != "assistant":
             continue
-        texts, calls, replies = [as_text(turn["content"] or "")], [], []
+        texts, calls, replies = [without_base64(as_text(turn["content"] or ""))], [], []
         for place, call in enumerate(turn.get("tool_calls", ())):
             id, result = f"past_{nth}_{place}", results.get((nth, call["id"]), _NO_RESULT)
             if call["name"] in tools and isinstance(call["arguments"], dict):

@@ -6,6 +6,7 @@ from roundel_contracts.conversation import AssistantMessage, Message
 from roundel_core.agent import prompts
 from roundel_core.agent.conversation import Author, History, history_before, size_of
 from roundel_core.kernel.run import RunState, Step
+from roundel_values.binary import without_base64
 from roundel_values.json_values import as_text
 
 TEAM_MESSAGES = 40
@@ -25,7 +26,7 @@ def history_after(run: RunState) -> History:
     if root.agent and root.status == "succeeded" and not run.start.retry_of:
         return History(_as_edited(run, root, root.agent.conversation.messages), root.agent.conversation.preamble)
     if root.status == "succeeded":
-        added, failed = said(run), tuple[str, ...]()
+        added, failed = tuple(map(_for_a_model, said(run))), tuple[str, ...]()
     else:
         added = prompts.unfinished(said(run), run.progress.status, run.end.writes if run.end else ())
         failed = tuple(dict.fromkeys(filter(None, (*run.history.failed_runs, run.start.retry_of, run.id))))
@@ -65,6 +66,13 @@ def with_authors(run: RunState) -> list[tuple[Message, Author]]:
     if _has_an_edited_answer(run, root):
         authors[len(messages) - 1] = Author("edit")
     return [(message, authors.get(nth, Author())) for nth, message in enumerate(messages)]
+
+
+def _for_a_model(message: Message) -> Message:
+    """Remove base64 from an answer, since a team's output may be a tool's result."""
+    if not isinstance(message, AssistantMessage) or (text := without_base64(message.text)) == message.text:
+        return message
+    return message.model_copy(update={"text": text})
 
 
 def _has_an_edited_answer(run: RunState, root: Step) -> bool:
