@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
     from roundel.client import Client
     from roundel.definitions import Agent, Team
-    from roundel.errors import ApiError, OutputMismatch, RoundelError, RunFailed, Unreachable
+    from roundel.errors import ApiError, IngestionFailed, OutputMismatch, RoundelError, RunFailed, Unreachable
     from roundel.files import File
     from roundel.resources.runs import AsyncRun
     from roundel.resources.sync.runs import Run
@@ -28,6 +28,7 @@ __all__ = [
     "Client",
     "Delta",
     "File",
+    "IngestionFailed",
     "OutputMismatch",
     "Rejected",
     "RoundelError",
@@ -51,7 +52,7 @@ _MODULES = {
     "roundel.async_client": ("AsyncClient",),
     "roundel.client": ("Client",),
     "roundel.definitions": ("Agent", "Team"),
-    "roundel.errors": ("ApiError", "OutputMismatch", "RoundelError", "RunFailed", "Unreachable"),
+    "roundel.errors": ("ApiError", "IngestionFailed", "OutputMismatch", "RoundelError", "RunFailed", "Unreachable"),
     "roundel.files": ("File",),
     "roundel.resources.runs": ("AsyncRun",),
     "roundel.resources.sync.runs": ("Run",),

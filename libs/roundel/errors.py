@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from roundel_contracts.documents import Ingested
     from roundel_contracts.problems import Problem
     from roundel_contracts.views import RunView
 
@@ -43,3 +44,15 @@ class OutputMismatch(RoundelError):
     def __init__(self, run: "RunView", why: str) -> None:
         super().__init__(f"The run {run.id} succeeded, but its output does not fit its type. {why}")
         self.run = run
+
+
+class IngestionFailed(RoundelError, UserWarning):
+    """Some documents could not be added. The others were, and `result` has the outcome of each.
+
+    `documents.add` and `documents.upload` raise it with `strict=True`, and otherwise issue it as a warning.
+    """
+
+    def __init__(self, result: "Ingested") -> None:
+        causes = " ".join(f"{each.id}: {each.error}" for each in result.failed[:5])
+        super().__init__(f"{len(result.failed)} of {len(result.documents)} documents were not added. {causes}")
+        self.result = result

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, computed_field, model_validator
 
 from roundel_contracts.base import Contract, Instant, Json, Name, StrictContract, omit_empty, one_line
 from roundel_contracts.recall import MAX_QUERY_CHARS, Pattern
@@ -74,6 +74,12 @@ class Ingested(Contract):
     """The result for each document, in the order given."""
     note: str = ""
     """The reason why the documents have no vectors, if they have none."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        """False if any document failed. The HTTP status is 200 even then, since the others were added."""
+        return not self.failed
 
     @property
     def failed(self) -> tuple[Outcome, ...]:

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from roundel import AsyncClient, Client
+from roundel import AsyncClient, Client, IngestionFailed
 from roundel.errors import ApiError
 from roundel_memory.ranking import idf, term_weight
 from roundel_memory.stores.contract import Space
@@ -240,6 +240,20 @@ def test_bad_requests_name_their_cause(roundel, library):
     )
     viewer = roundel.http_as(roundel.key("viewer")["key"])
     assert viewer.post("/v1/documents", json={"documents": [{"text": "a"}]}).status_code == 403
+
+
+def test_a_document_that_fails_is_reported_to_every_client_and_the_others_go_in(roundel, library):
+    given = [{"id": "good", "text": "Tea."}, {"id": "blank", "text": " "}]
+    with pytest.warns(IngestionFailed, match="1 of 2 documents were not added. blank: It is empty") as warned:
+        assert [each.id for each in library.add(given, "partly").failed] == ["blank"]
+    assert warned[0].filename == __file__
+    with pytest.raises(IngestionFailed) as raised:
+        library.upload({"a.txt": b"Jam.", "b.pdf": b""}, "partly", strict=True)
+    assert [each.status for each in raised.value.result.documents] == ["created", "failed"]
+    assert [each.id for each in library.list("partly")] == ["a.txt", "good"]
+    bodies = ({"collection": "partly", "documents": documents} for documents in (given, given[:1]))
+    answers = [roundel.http.post("/v1/documents", json=body) for body in bodies]
+    assert [(each.status_code, each.json()["ok"]) for each in answers] == [(200, False), (200, True)]
 
 
 def test_a_failing_embedder_fails_the_request_and_loses_nothing(roundel, library, embedder):

@@ -10,7 +10,7 @@ from typing import Annotated
 from rich.progress import MofNCompleteColumn, Progress
 from typer import Argument, Option
 
-from roundel.errors import ApiError
+from roundel.errors import ApiError, IngestionFailed
 from roundel_cli.client import connect
 from roundel_cli.errors import CommandError
 from roundel_cli.options import AsJson
@@ -51,13 +51,15 @@ def ingest(
         bar = progress.add_task("Ingesting", total=len(files) + len(outcomes))
         for batch in _batches(files, report):
             try:
-                ingested = documents.upload(batch, collection, metadata=fields)
-                note, results = ingested.note or note, list(ingested.documents)
+                ingested = documents.upload(batch, collection, metadata=fields, strict=True)
+            except IngestionFailed as error:
+                ingested = error.result
             except ApiError as error:
                 if error.status != 413:
                     raise
-                results = [_failed(id, str(error)) for id in batch]
-            for outcome in results:
+                ingested = Ingested(collection=collection, documents=tuple(_failed(id, str(error)) for id in batch))
+            note = ingested.note or note
+            for outcome in ingested.documents:
                 report(outcome)
             progress.update(bar, completed=len(outcomes))
     whole = Ingested(collection=collection, documents=tuple(outcomes), note=note)

@@ -88,7 +88,8 @@ async def ingest_documents(
 ) -> Response:
     """Add or replace documents, given as JSON or as files. They are searchable once this answers.
 
-    One that cannot be read is `failed` in the answer, with the cause, and the others go in."""
+    One that cannot be read is `failed` in the answer, with the cause, and the others go in.
+    The status is 200 even then, so check `ok`."""
     if isinstance(new, NewDocuments):
         command = requests.Ingest(caller=ctx.caller, collection=new.collection, documents=new.documents)
     else:
