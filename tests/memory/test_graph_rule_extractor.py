@@ -15,7 +15,7 @@ def found(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "things"),
+    ("text", "entities"),
     [
         ("The Payment Gateway raises ERR_4012.", {("concept", "Payment Gateway"), ("error", "ERR_4012")}),
         ("Postgres stores it. Sadly we lost it.", {("concept", "Postgres")}),
@@ -32,7 +32,7 @@ def found(text):
         ("これは「返金規程」とサーバーの話です。", {("concept", "返金規程"), ("concept", "サーバー")}),
     ],
 )
-def test_things_are_found_by_their_shape(text, entities):
+def test_entities_are_found_by_their_shape(text, entities):
     assert found(text) == entities
 
 
