@@ -2,6 +2,7 @@
 """`client.documents`."""
 
 import json
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -12,6 +13,7 @@ import httpx2
 from pydantic import RootModel
 
 from roundel.calls import ApiCall, IdempotentCall, path
+from roundel.errors import IngestionFailed
 from roundel.resources.options import SearchOptions
 from roundel.resources.sync.transport import Transport
 from roundel_contracts.base import Json
@@ -58,22 +60,47 @@ def _upload_call(files: Files, collection: str, metadata: Mapping[str, Json] | N
     return call if parts else replace(call, body={"collection": collection, "documents": []})
 
 
+def _checked(result: Ingested, strict: bool) -> Ingested:
+    if not result.ok:
+        if strict:
+            raise IngestionFailed(result)
+        warnings.warn(IngestionFailed(result), stacklevel=3)
+    return result
+
+
 class DocumentsResource:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
     def add(
-        self, documents: Iterable[NewDocument | Mapping[str, Json]], collection: str = DEFAULT_COLLECTION
+        self,
+        documents: Iterable[NewDocument | Mapping[str, Json]],
+        collection: str = DEFAULT_COLLECTION,
+        *,
+        strict: bool = False,
     ) -> Ingested:
-        """Add documents, each with `text` and perhaps `id`, `title` and `metadata`. Check the answer's `failed`."""
+        """Add documents, each with `text` and perhaps `id`, `title` and `metadata`.
+
+        If some fail, the rest are added. `IngestionFailed` is then raised with `strict`, and is otherwise a warning.
+        """
         body = {"collection": collection, "documents": list(documents)}
-        return self._transport.send(_IngestCall("POST", "/v1/documents", Ingested, body=body))
+        call = _IngestCall("POST", "/v1/documents", Ingested, body=body)
+        return _checked(self._transport.send(call), strict)
 
     def upload(
-        self, files: Files, collection: str = DEFAULT_COLLECTION, *, metadata: Mapping[str, Json] | None = None
+        self,
+        files: Files,
+        collection: str = DEFAULT_COLLECTION,
+        *,
+        metadata: Mapping[str, Json] | None = None,
+        strict: bool = False,
     ) -> Ingested:
-        """Add files, as paths or as contents by name. Each file's name is its id. Check the answer's `failed`."""
-        return self._transport.send(_upload_call(files, collection, metadata))
+        """Add files, as paths or as contents by name. Each file's name is its id.
+
+        If some fail, the rest are added. `IngestionFailed` is then raised with `strict`, and is otherwise a warning.
+        """
+        call = _upload_call(files, collection, metadata)
+        return _checked(self._transport.send(call), strict)
 
     def search(self, query: str, **options: Unpack[SearchOptions]) -> Hits:
         """Search documents: by default in all collections, by keyword and vector."""
