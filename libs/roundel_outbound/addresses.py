@@ -10,7 +10,7 @@ from roundel_contracts.built_in_tools import Destination
 
 Address: TypeAlias = IPv4Address | IPv6Address
 Resolver: TypeAlias = Callable[[str], Awaitable[Sequence[str]]]
-"""Gives a host's addresses, or raises `OSError`."""
+"""Resolves a host name to its addresses, or raises `OSError`."""
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -19,7 +19,7 @@ _NOT_PUBLIC = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2002::/1
 
 
 class UrlForbidden(Exception):
-    """The URL is not one that may be asked for."""
+    """The URL is malformed, or its address is private and not in `http.allow`."""
 
 
 class HostUnreachable(Exception):
@@ -41,12 +41,14 @@ def is_public(address: Address) -> bool:
 
 
 class AddressGuard:
+    """Resolves host names, and refuses addresses that are neither public nor allowed by the operator."""
+
     def __init__(self, allow: Iterable[str] = (), resolver: Resolver = resolve_with_system) -> None:
         self._allowed = [Destination.parse(each) for each in allow]
         self._resolver = resolver
 
     async def addresses(self, host: str, port: int) -> list[Address]:
-        """Those of the host's that may be used. Connect to these, never to the name: it could resolve anew."""
+        """The host's allowed addresses. Connect to these, never to the name, which could resolve differently."""
         found = list(dict.fromkeys(map(_unmapped, await self._resolve(host))))
         places = [each.place for each in self._allowed if each.port in (None, port)]
         if host.lower().removesuffix(".") in places:
@@ -71,5 +73,5 @@ class AddressGuard:
 
 
 def _unmapped(address: Address) -> Address:
-    """An IPv4 address in IPv6's clothing is that address."""
+    """Convert an IPv4-mapped IPv6 address to IPv4."""
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

@@ -1,4 +1,4 @@
-"""One request with its redirects, each through the guard, bounded in time and size."""
+"""Makes one HTTP request, with a timeout and a size limit. The address guard checks it and each of its redirects."""
 
 import asyncio
 import os
@@ -29,16 +29,16 @@ class ResponseError(Exception):
 class FetchResult:
     status: int
     url: str
-    """After redirects."""
+    """The final URL, after redirects."""
     headers: Mapping[str, str]
     charset: str | None
     body: bytes
     cut: bool
-    """Whether there was more than `max_bytes`."""
+    """True if the body was truncated at `max_bytes`."""
 
 
 def destination_of(given: str | httpx2.URL) -> tuple[str, int]:
-    """The host and port that the guard is to judge. Raises `UrlForbidden` for what is not a URL of the web."""
+    """A URL's host and port. Raises `UrlForbidden` unless it is a valid HTTP or HTTPS URL."""
     try:
         url = httpx2.URL(given)
         port = url.port if url.port is not None else 443 if url.scheme == "https" else 80
@@ -60,7 +60,7 @@ async def fetch(
     max_bytes: int = 2 * 1024 * 1024,
     follow_redirects: bool = True,
 ) -> FetchResult:
-    """Raises `UrlForbidden` or `HostUnreachable` if nothing was sent, and otherwise `ResponseError`."""
+    """Make a request. Raises `UrlForbidden` or `HostUnreachable` if nothing was sent, and otherwise `ResponseError`."""
     trust = await asyncio.to_thread(_ssl_context, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     transport = _GuardedTransport(guard, trust)
     given = {name: value for name, value in (headers or {}).items() if name.lower() not in _MANAGED_HEADERS}
@@ -88,7 +88,7 @@ async def fetch(
 
 @lru_cache(maxsize=1)
 def _ssl_context(*for_environment: str | None) -> ssl.SSLContext:
-    """Loading the certificates takes tens of milliseconds, which is more than many a request."""
+    """The TLS context, cached because loading the certificates takes longer than many requests."""
     return httpx2.create_ssl_context()
 
 
@@ -119,7 +119,7 @@ async def _read(response: httpx2.Response, max_bytes: int) -> FetchResult:
 
 
 class _GuardedTransport(httpx2.AsyncBaseTransport):
-    """Connects to an address that the guard gave. The name goes only into `Host`, and the certificate's check."""
+    """Connects to an address that the guard approved. The host name is used only for `Host` and TLS verification."""
 
     def __init__(self, guard: AddressGuard, trust: ssl.SSLContext) -> None:
         self.answered = False

@@ -1,1 +1,1 @@
-"""The HTTP API. Owns workspaces and keys, replays runs for readers, and passes all else on over NATS."""
+"""The HTTP API. It owns workspaces and keys, replays runs for readers, and forwards other requests over NATS."""

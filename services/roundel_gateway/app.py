@@ -1,4 +1,4 @@
-"""The FastAPI application: its routes, its problem documents and its OpenAPI document."""
+"""The FastAPI application: its routers, exception handlers and OpenAPI document."""
 
 from importlib import import_module
 from importlib.metadata import version
@@ -59,7 +59,7 @@ class GatewayApp(FastAPI):
                 self.include_router(router)
 
     def openapi(self) -> dict[str, Any]:
-        """Adds what the door checks before any route is chosen."""
+        """The OpenAPI document, with the headers and security schemes that `AuthMiddleware` handles."""
         if self.openapi_schema:
             return self.openapi_schema
         document = super().openapi()

@@ -1,4 +1,4 @@
-"""Who a request is from, in which workspace, and what they may do there."""
+"""The request context, and the authentication that builds it: who is calling, in which workspace, with what role."""
 
 import hmac
 import re
@@ -39,6 +39,8 @@ from roundel_service.thread_histories import ThreadHistories
 
 @dataclass(frozen=True)
 class Gateway:
+    """The long-lived objects that all requests share."""
+
     runtime: Runtime
     access: AccessStore
     hub: EventHub
@@ -53,12 +55,14 @@ class Gateway:
 
 @dataclass(frozen=True)
 class RequestContext:
+    """An authenticated request. Routes get it through the dependencies `Viewer`, `Member` and so on."""
+
     gateway: Gateway
     caller: Caller
     key: Key | None
-    """None for the admin key. A run token stands here as a viewer's key, and a person as a key with their role."""
+    """The caller's API key, or None for the admin key. A run token or a signed-in person is represented as a key."""
     person: Person | None = None
-    """Set if the identity provider vouches for the caller."""
+    """The signed-in person, if the identity provider authenticated the caller."""
 
     @property
     def runtime(self) -> Runtime:
@@ -79,6 +83,7 @@ class RequestContext:
 
 
 async def authenticate(gateway: Gateway, scope: Scope) -> RequestContext:
+    """Identify the caller by API key, session, JWT or run token. Raises `Refused`."""
     headers = Headers(scope=scope)
     holder = await _holder(gateway, scope, headers)
     workspace = headers.get("x-workspace-id") or (holder.workspace if holder else DEFAULT_WORKSPACE)
@@ -104,7 +109,7 @@ async def authenticate(gateway: Gateway, scope: Scope) -> RequestContext:
 
 
 async def _holder(gateway: Gateway, scope: Scope, headers: Headers) -> Key | Person | None:
-    if "session" in scope:  # The console's layer puts it there.
+    if "session" in scope:  # ConsoleMiddleware sets this.
         return cast(Key | Person | None, await scope["session"]())
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
@@ -125,7 +130,7 @@ async def _holder(gateway: Gateway, scope: Scope, headers: Headers) -> Key | Per
 
 
 def _take_token(scope: Scope) -> str | None:
-    """Out of the query, so that nothing further in can log it."""
+    """Remove a run token from the query string and return it, so that inner layers cannot log it."""
     query = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
     scope["query_string"] = urlencode([pair for pair in query if pair[0] != "token"]).encode()
     return dict(query).get("token")

@@ -1,4 +1,4 @@
-"""What the routes are made of: the visit, common parameters, and replies."""
+"""What every route uses: dependencies for roles, common parameters, requests to services, and responses."""
 
 import asyncio
 import re
@@ -29,7 +29,7 @@ from roundel_values.pieces import HUGE_BYTES
 R = TypeVar("R", bound=Contract)
 
 NO_LISTENER_SECONDS = 2
-"""How long a request waits for a service that is not listening, as while a shard moves."""
+"""How long a request waits for a service that is not listening, for example while a shard moves."""
 
 
 _LISTS = ("steps", "handoffs", "reviews")
@@ -37,7 +37,7 @@ _LISTS = ("steps", "handoffs", "reviews")
 
 @dataclass(frozen=True)
 class RequireRole:
-    """The least role of a route, which the OpenAPI document gives as `x-role`."""
+    """A dependency that requires a minimum role and returns the request's context. OpenAPI shows it as `x-role`."""
 
     role: Role | Literal["admin-key"]
 
@@ -54,7 +54,7 @@ class RequireRole:
 
 
 def _refuse_unknown_parameters(request: Request) -> None:
-    """A misspelt filter would otherwise give everything, and look like an answer."""
+    """Refuse unknown query parameters. A misspelt filter would otherwise return everything and look correct."""
     known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
     prefixes = ("_", *(name.removesuffix("KEY") for name in known if name.endswith(".KEY")))
     if strays := [name for name in request.query_params if name not in known and not name.startswith(prefixes)]:
@@ -87,14 +87,14 @@ _SHAPES = {"run": ids.RUN_ID, "review": ids.REVIEW_ID, "message": ids.MESSAGE_ID
 
 
 def checked_id(kind: str, name: str) -> str:
-    """A name from a path. One that could not exist is not found, and so never reaches a subject or a query."""
+    """Validate an id from a path. A malformed one gets 404, and so never reaches a NATS subject or a query."""
     if not re.fullmatch(_SHAPES.get(kind, NAME_PATTERN), name):
         raise not_found(kind, name)
     return name
 
 
 async def resolve_run_id(ctx: RequestContext, run: str) -> str:
-    """Anything but a short id is given back as it is."""
+    """Expand a short run id to the full id. Any other value is returned unchanged."""
     if not SHORT_RUN_ID.fullmatch(run):
         return run
     found = (await ask(ctx, CompleteRunId(workspace=ctx.workspace, digits=run))).ids
@@ -113,18 +113,19 @@ def types_of(patterns: str | None) -> list[str] | None:
 
 
 async def ask(ctx: RequestContext, request: BusRequest[R]) -> R:
+    """Send a request to another service over NATS, and return its reply."""
     return await ctx.runtime.asker.ask(request, patience=NO_LISTENER_SECONDS)
 
 
 def reply(content: Contract, status: int = 200) -> Response:
-    """Serialised once, by the contract itself."""
+    """A JSON response. The contract serialises itself, so FastAPI does not validate and encode it again."""
     if isinstance(content, RunView) and _is_large(content):
         return LargeRunResponse(content, status)
     return Response(content.to_bytes(), status, media_type="application/json")
 
 
 async def _keep_digits(request: Request) -> None:
-    """For a dependency, which runs after FastAPI has read the body and before it validates it."""
+    """Restore the exact digits of the body's numbers, which FastAPI parsed as floats, before it validates them."""
     if request.scope["route"].body_field and request.headers.get("content-type") == "application/json":
         body = await request.body()
         if TAB in body and isinstance(read := await request.json(), dict):
@@ -137,6 +138,8 @@ def _is_large(run: RunView) -> bool:
 
 
 class LargeRunResponse(StreamingResponse):
+    """Streams a large run as JSON. Each step repeats its own input, so the whole is never held in memory."""
+
     def __init__(self, run: RunView, status: int) -> None:
         super().__init__((), status, media_type="application/json")
         self._run = run

@@ -1,4 +1,4 @@
-"""What each request under /v1 or of a protocol passes first: bounds, the key, and a body that is safe to parse."""
+"""The ASGI middleware in front of the routes: authentication, limits, safe body parsing and short run ids."""
 
 import asyncio
 import re
@@ -40,7 +40,7 @@ _HOOKS = "/v1/hooks/"
 _UPLOAD_PATHS = ("/v1/documents", "/v1/snapshots", "/v1/plugins", "/v1/marketplace")
 _FILES = ("multipart/form-data", "application/gzip", "application/zip", "application/octet-stream", "application/jsonl")
 _ACCESS_PATHS = ("/v1/workspaces", "/v1/members", "/v1/keys")
-"""An admin gets to these though the workspace is at its limit, or a key that floods it could not be revoked."""
+"""Admins can reach these paths past the workspace's limits, or they could not revoke a key that floods it."""
 
 _REQUESTS = Counter("roundel_http_requests", "Requests under /v1", ["status"])
 _OPEN = Gauge("roundel_http_requests_open", "Requests and event streams that are open")
@@ -52,6 +52,8 @@ _IN_A_PATH = re.compile(r"/v1/runs/([^/]+)(?:/diff/([^/]+))?")
 
 
 class AuthMiddleware:
+    """Authenticates each request under /v1 or to a protocol, applies the limits, and sets `scope["context"]`."""
+
     def __init__(self, gateway: Gateway, app: ASGIApp) -> None:
         self._gateway = gateway
         self._settings = gateway.runtime.settings
@@ -74,7 +76,10 @@ class AuthMiddleware:
             await send(message)
 
         async def refuse(refused: Refused, *, ends_a_stream: bool = False) -> None:
-            """Any other answer that has begun is broken off, so that it cannot pass for a whole one."""
+            """Send an error.
+
+            A response that has begun, and is no event stream, is aborted so it cannot pass for complete.
+            """
             if not answered:
                 await (protocol.refusal if protocol else problem_response)(refused)(scope, receive, counting)
             elif (protocol or ends_a_stream) and _is_a_stream(answered):
@@ -113,7 +118,7 @@ class AuthMiddleware:
             if ctx.person and monotonic() > identified_at + 1:  # A slow body must not keep a vote alive.
                 await ctx.person.require_same_rights()
             send = mask_for_viewer(scope, send) if ctx.caller.role == "viewer" else send
-            if ctx.key and (protocol or scope["method"] == "GET"):  # These last. A change is never cut in two.
+            if ctx.key and (protocol or scope["method"] == "GET"):  # A change is never interrupted.
                 revocations, person = self._gateway.revocations, ctx.person
                 async with revocations.until_role_lost(person) if person else revocations.until_revoked(ctx.key):
                     await app(scope, receive, send)
@@ -121,7 +126,7 @@ class AuthMiddleware:
                 await app(scope, receive, send)
 
     async def _handle_hook(self, request: Request, name: str, hook: Hook) -> Response:
-        """Nothing is parsed before its signature has been checked."""
+        """Handle a delivery to a signed hook. Its signature is verified before anything is parsed."""
         raw = await self._read(request, "max_body_bytes")
         ctx = request.scope["context"] = await handler.admit(self._gateway, name, hook, request.headers, raw)
         with self._gateway.quotas.slot(ctx.workspace, exempt=False):
@@ -182,7 +187,7 @@ class AuthMiddleware:
 
 
 def _span(scope: Scope, began: Instant, status: int | None) -> Span:
-    """Named for the route, so that no id or query is in it."""
+    """The request's trace span. It is named after the route, so that no id or query appears in it."""
     method, route = scope["method"], getattr(scope.get("route"), "path", None)
     own, sent = scope["context"].caller.traceparent, Headers(scope=scope).get("traceparent")
     span = Span(f"{method} {route}" if route else "HTTP", own, sent, began, kind="SERVER")
@@ -205,7 +210,7 @@ async def _end_stream(send: Send, last: bytes) -> None:
 
 
 class RunIdMiddleware:
-    """Completes the ids in a request's path and in its parameter `run`, so that no route sees a short one there."""
+    """Expands short run ids in a request's path and its `run` parameter, so that routes see only full ids."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -1,4 +1,4 @@
-"""Turns a query's rows into a page."""
+"""Cursor pagination for SQL queries."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,6 +11,6 @@ T = TypeVar("T", bound=Contract)
 
 
 def page_of(kind: type[Page[T]], rows: list[Row], limit: int, cursor: str, item: Callable[..., T]) -> Page[T]:
-    """The query asked for one row more than `limit`, which shows whether another page follows."""
+    """Build a page from a query that fetched `limit` + 1 rows. The extra row shows that another page follows."""
     next = str(rows[limit - 1][cursor]) if len(rows) > limit else None
     return kind(items=tuple(item(**row) for row in rows[:limit]), next=next)

@@ -1,4 +1,4 @@
-"""Finds the steps of a run that wait for a pool with no worker. The log cannot say: it is how things stand now."""
+"""Finds the steps of a run that wait for a pool with no worker. This is live state, which the log does not record."""
 
 import asyncio
 from contextlib import suppress
@@ -42,7 +42,7 @@ async def awaited_pools(runtime: Runtime, run: RunState) -> tuple[AwaitedPool, .
 
 
 async def _is_absent(runtime: Runtime, pool: str) -> bool:
-    """Only if NATS says that nobody listens. A slow worker is there."""
+    """True only if NATS reports no responders. A worker that is slow to answer still counts as present."""
     try:
         await runtime.asker.ask(FindPool(pool=pool), timeout=_ANSWER_SECONDS)
     except Refused as refused:

@@ -1,4 +1,4 @@
-"""Checks an exported run, and takes it into the log."""
+"""Validates an exported run, and imports it into the log."""
 
 import asyncio
 import re
@@ -33,7 +33,7 @@ _THREAD: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=THREAD_PATT
 
 
 async def import_export(ctx: RequestContext, content: bytes) -> str:
-    """Gives the run's id. Importing the same run again changes nothing."""
+    """Import a run and return its id. Importing the same run again changes nothing."""
     log, most = ctx.runtime.log, 2 * ctx.runtime.settings.max_run_events
     records, files = await asyncio.to_thread(_validate_export, content, ctx.workspace, most)
     id = records[0].stream
@@ -46,7 +46,7 @@ async def import_export(ctx: RequestContext, content: bytes) -> str:
 
 
 def _validate_export(content: bytes, workspace: str, most_events: int) -> tuple[list[Record], dict[str, bytes]]:
-    """Anyone can make a chain that verifies, so what it holds is checked too."""
+    """Parse an export. Anyone can build a valid hash chain, so its events are validated too."""
     export = exports.read(as_utf8(content))
     events, records = export.events(), export.records
     if len(events) > most_events:
@@ -79,7 +79,7 @@ def _is_storable(record: Record) -> bool:
 
 
 def _is_plausible(event: Event) -> bool:
-    """What the index of runs could not hold would stop that for every workspace."""
+    """False for an event that the run index cannot store, which would stall that index for every workspace."""
     match event.data:
         case RunStarted() as start:
             others = (
@@ -105,7 +105,7 @@ def _is_plausible(event: Event) -> bool:
 
 
 def _rehashed(records: list[Record], workspace: str) -> list[Record]:
-    """A hash covers the workspace's name."""
+    """Rebuild the hash chain for another workspace, since each hash covers the workspace's name."""
     moved, head = [], Head()
     for record in records:
         moved.append(new := replace(record, workspace=workspace))

@@ -1,4 +1,4 @@
-"""Reads a run back from the log: as it is, as it was, or once it has come to rest."""
+"""Reads a run from the log: its current state, its state at an event, or its state once it ends or waits."""
 
 from contextlib import suppress
 from time import monotonic
@@ -35,6 +35,7 @@ class RunErased(Refused):
 
 
 async def erased(ctx: RequestContext, id: str) -> RunView:
+    """The little that is left of an erased run."""
     log = ctx.runtime.log
     first, last = await log.read_each([(id, 1), (id, (await head_of(ctx, id)).seq)])
     kept, _ = await erasures.read(log, ctx.workspace, id)
@@ -47,7 +48,7 @@ async def view_of(ctx: RequestContext, run: RunState) -> RunView:
 
 
 async def history_of(ctx: RequestContext, id: str) -> History:
-    """What the run began with, from its thread or its client."""
+    """The conversation that a run started with, from its thread or its client."""
     (first,) = await ctx.runtime.log.read_each([(id, 1)])
     if first.payload is None:
         raise RunErased(id)
@@ -59,7 +60,7 @@ async def history_of(ctx: RequestContext, id: str) -> History:
 
 
 async def missing_history_reason(ctx: RequestContext, history: History, since: Instant) -> str | None:
-    """Says so if a run that began then was given turns which the history now lacks."""
+    """Explain why a run that started at `since` had turns that its history now lacks. None if it had none."""
     if not history.missing:
         return None
     earlier = f"An earlier run of this conversation, {history.missing},"
@@ -69,6 +70,7 @@ async def missing_history_reason(ctx: RequestContext, history: History, since: I
 
 
 async def head_of(ctx: RequestContext, id: str) -> Head:
+    """The run's last `seq` and hash. Raises a 404 unless the run is in the request's workspace."""
     head = await ctx.runtime.log.stream_head(Stream(ctx.workspace, id))
     if not head.seq:
         raise not_found("run", id)
@@ -80,7 +82,7 @@ async def replay(ctx: RequestContext, id: str, until: int = LAST_SEQ) -> RunStat
 
 
 async def replay_with_history(ctx: RequestContext, id: str, until: int) -> RunState:
-    """With its thread's conversation, and no event passed over."""
+    """Replay a run with its thread's conversation. Raises if any event is unreadable, instead of skipping it."""
     state = RunReader(id, await history_of(ctx, id))
     run = await _replay_more(ctx, state, until, SKIP_NOTHING)
     if state.broken_at:
@@ -89,7 +91,7 @@ async def replay_with_history(ctx: RequestContext, id: str, until: int) -> RunSt
 
 
 async def await_new_run(ctx: RequestContext, id: str, seconds: float) -> RunView | None:
-    """A run that has just begun, from its orchestrator's memory, if it ends within so many seconds. Or else None."""
+    """Wait for a new run to end, and get it from its orchestrator's memory. None if it must be replayed instead."""
     give_up = monotonic() + seconds
     if seconds and ctx.gateway.hub.pop_expected(ctx.workspace, id):
         with suppress(Refused):
@@ -101,7 +103,7 @@ async def await_new_run(ctx: RequestContext, id: str, seconds: float) -> RunView
 
 
 async def wait_until_idle(ctx: RequestContext, id: str, seconds: float) -> RunState:
-    """The run once it has ended or waits for a person, or else after so many seconds."""
+    """Replay a run once it has ended or waits for a person, or else after `seconds`."""
     state, give_up = RunReader(id), monotonic() + seconds
     with ctx.gateway.hub.milestones(id) as subscriber:
         while True:
@@ -115,7 +117,7 @@ async def wait_until_idle(ctx: RequestContext, id: str, seconds: float) -> RunSt
 
 
 def _is_about_to_end(run: RunState) -> bool:
-    """A run that is being stopped waits for a person only in a compensation."""
+    """True if the run is being stopped, and no compensation is waiting for a person."""
     asking = (run.steps.get(run.reviews[id].step) for id in run.progress.reviews if id in run.reviews)
     return bool(run.root.interrupt) and not any(step and step.directives.compensates for step in asking)
 
@@ -138,7 +140,10 @@ async def _replay_more(ctx: RequestContext, state: RunReader, until: int, skim: 
 
 
 async def with_current_votes(ctx: RequestContext, reviews: tuple[Review, ...]) -> tuple[Review, ...]:
-    """While the review service is away they are as they were asked, and a vote on a stale digest is refused."""
+    """Add pending reviews' votes, edits and `cannot_run` marks, which only the review service knows.
+
+    If that service is down the reviews stay as requested. That is safe, since a vote with a stale digest is refused.
+    """
     found = {review.id: review for review in reviews}
     with suppress(Refused):
         for id in [review.id for review in reviews if review.status == "pending" and _may_be_stale(review)]:

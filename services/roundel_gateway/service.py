@@ -55,7 +55,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     await hub.start()
     for revocation in (KeyRevoked, MemberRemoved):
         await runtime.bus.listen(subjects.events(type=revocation.TYPE), revocations.on_message)
-    with suppress(Refused):  # So that the first request finds them in force. The chores try again.
+    with suppress(Refused):  # So that the first request finds them in force. The periodic jobs retry.
         await access.projection.catch_up()
         await quotas.refresh()
     access_jobs = (0, revocations.poll), (1, quotas.refresh), (60, delete_expired)

@@ -1,1 +1,1 @@
-"""Who may ask what, and how much: workspaces, members, keys, tokens and origins."""
+"""Access control: workspaces, members, API keys, run tokens, rate limits and CORS."""

@@ -1,6 +1,6 @@
-"""The commands on workspaces, members and keys, and who may give each.
+"""The commands that change workspaces, members and keys, with their authorisation rules.
 
-All go to the workspace's one stream, so of two that race, the second is decided on what the first left.
+All append to the workspace's one stream, so the second of two concurrent commands sees the result of the first.
 """
 
 from collections.abc import Awaitable, Callable
@@ -30,7 +30,7 @@ from roundel_gateway.context import RequestContext
 
 
 class AccessCommands:
-    """Acts for one visit on one workspace."""
+    """Runs one request's commands on one workspace."""
 
     def __init__(self, ctx: RequestContext, workspace: str | None = None) -> None:
         self._gateway = ctx.gateway
@@ -89,7 +89,7 @@ class AccessCommands:
         await self._gateway.revocations.sweep()
 
     async def issue_key(self, new: NewKey, id: str, secret: str) -> IssuedKey:
-        """If the key of this id has been made, by an earlier try of the request, it is given again."""
+        """Create an API key. A retry of the request, with the same `id` and `secret`, returns the same key."""
         secret, promoted_from = KEY_PREFIX + secret, None
 
         async def decide(head: Head) -> list[Payload]:
@@ -128,7 +128,7 @@ class AccessCommands:
     async def _commit(self, decide: Callable[[Head], Awaitable[list[Payload]]]) -> None:
         async def at_the_head(head: Head) -> tuple[list[Payload], None]:
             await self._access.projection.catch_up()
-            if self._key and not self._is_person:  # It may have lost its rights since the door saw it.
+            if self._key and not self._is_person:  # It may have lost its rights since it was authenticated.
                 self._key = await self._access.get(self._workspace, self._key.id)
                 if not is_active(self._key):
                     raise invalid_key()

@@ -13,7 +13,7 @@ _EXPOSED = ("Location", "Retry-After", "WWW-Authenticate", "Content-Disposition"
 
 
 def with_cors(app: ASGIApp, setting: str) -> ASGIApp:
-    """Goes outside the door, since a preflight has no key and a page must be able to read a refusal."""
+    """Add CORS around `AuthMiddleware`, since a preflight has no key and a page must be able to read an error."""
     origins = [normalize_origin(each) for each in setting.replace(",", " ").split()]
     if not origins:
         return app

@@ -1,4 +1,4 @@
-"""Lets a request that makes something be sent again: with one Idempotency-Key, it gets the same id and secret."""
+"""Idempotency for requests that create something: retries with one Idempotency-Key get the same id and secret."""
 
 import hmac
 from base64 import urlsafe_b64encode
@@ -17,7 +17,7 @@ SQL = statements(__file__)
 
 @dataclass(frozen=True)
 class Seed:
-    """Random bytes, which are the same for each try of one request."""
+    """Random bytes that are the same for each retry of one request."""
 
     _random: bytes = field(repr=False)
     is_repeat: bool = False
@@ -26,7 +26,7 @@ class Seed:
         return f"{prefix}_{sha256(self._random).hexdigest()[:16]}"
 
     def secret(self, ctx: RequestContext) -> str:
-        """It takes the admin key too, so that a copy of the database gives nobody a key."""
+        """Derive a secret. The admin key is mixed in, so a copy of the database does not reveal it."""
         admin_key = ctx.runtime.settings.admin_key
         assert admin_key
         secret = hmac.digest(self._random, admin_key.get_secret_value().strip().encode(), "sha256")
@@ -34,7 +34,7 @@ class Seed:
 
 
 async def seed_for(ctx: RequestContext, new: Contract, idempotency_key: str | None) -> Seed:
-    """An Idempotency-Key is its caller's own, and is remembered for a day."""
+    """The seed for a request. An Idempotency-Key is scoped to its caller, and is remembered for a day."""
     fresh = token_bytes(32)
     if idempotency_key is None:
         return Seed(fresh)

@@ -1,4 +1,4 @@
-"""Ends the streams and waits of a key that has stopped working, and of a person who has lost their role."""
+"""Ends open streams and long polls when their key is revoked or expires, or their signed-in person loses a role."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -15,7 +15,7 @@ _PERSON_SECONDS = 2
 
 
 class AccessRevoked(Exception):
-    """A request's key was revoked, or expired, or its person lost their role, while it was being answered."""
+    """A request lost its authorisation while it was being answered."""
 
     def __init__(self, refused: Refused) -> None:
         self.refused = refused
@@ -56,7 +56,7 @@ class RevocationWatcher:
             poller.cancel()
 
     def on_message(self, message: Message) -> None:
-        """Another gateway has revoked something."""
+        """Wake the poller, since some gateway has revoked a key or removed a member."""
         self._notified.set()
 
     async def poll(self) -> None:
@@ -67,7 +67,7 @@ class RevocationWatcher:
         await self.sweep()
 
     async def sweep(self) -> None:
-        """One query, however many are open. A token of the admin key, or of a person, has no key's id."""
+        """End the requests of revoked keys, with one query. Tokens of the admin key or of a person have no key id."""
         if ids := {id for id in set(self._open.values()) if id and not is_oidc_principal(id)}:
             gone = ids - await self._access.unrevoked(list(ids))
             for limit, id in self._open.items():
@@ -76,7 +76,7 @@ class RevocationWatcher:
 
 
 async def _poll_rights(person: Person, limit: asyncio.Timeout) -> Refused:
-    """Ends the request, and gives the reason, once the person has less than it began with or cannot be checked."""
+    """Expire the request, and return the reason, once the person loses a right or cannot be checked."""
     try:
         while True:
             await asyncio.sleep(_PERSON_SECONDS)

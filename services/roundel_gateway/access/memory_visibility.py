@@ -11,7 +11,7 @@ Item = TypeVar("Item", Memory, Change)
 
 
 def reader_of(ctx: RequestContext) -> str | None:
-    """The person whose own memories a request may see. None if it may see everybody's."""
+    """The principal whose personal memories the request may see, or None if it may see everybody's."""
     return None if RANK[ctx.caller.role] >= RANK["admin"] else ctx.caller.principal
 
 

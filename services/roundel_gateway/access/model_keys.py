@@ -1,6 +1,6 @@
-"""Keys that have been given to a model. Such a key approves nothing, since the model may be able to read it.
+"""Tracks API keys that a model may hold. Such a key cannot approve anything or create keys.
 
-To bar it from its own call alone would not do: it could fork that, or make it again under `/v1`, and approve that.
+Barring it only from its own call would not do: it could fork that call, or repeat it under `/v1`, and approve that.
 """
 
 from roundel_contracts.access import RANK
@@ -11,8 +11,8 @@ from roundel_store.statements import statements
 SQL = statements(__file__)
 
 
-async def note(ctx: RequestContext) -> None:
-    """For each request over MCP or A2A. An MCP client connects before its model can do anything."""
+async def mark(ctx: RequestContext) -> None:
+    """Mark the key of an MCP or A2A request. An MCP client connects before its model can do anything."""
     if ctx.key and RANK[ctx.key.role] >= RANK["member"]:
         await ctx.runtime.database.rows(SQL["note_model_key"], ctx.key.id)
 

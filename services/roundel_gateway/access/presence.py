@@ -1,4 +1,4 @@
-"""Who is looking at what. It is kept in Postgres and timed by its clock, so every gateway says the same."""
+"""Tracks who is viewing a run or review. Entries are in Postgres and use its clock, so all gateways agree."""
 
 from roundel_contracts.access import Caller
 from roundel_contracts.presence import Presence
@@ -8,7 +8,7 @@ from roundel_gateway.pagination import page_of
 from roundel_store.database import Database
 
 MAX_ENTRIES = 100
-"""Of one principal. One more takes the place of that which would expire first."""
+"""The most entries for one principal. A new one evicts the entry that would expire first."""
 
 
 async def announce(database: Database, caller: Caller, run: str, review: str | None, seconds: float) -> Presence:

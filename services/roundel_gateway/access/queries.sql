@@ -60,7 +60,7 @@ SELECT id FROM roundel.keys WHERE id = ANY ($1) AND revoked_at IS NULL;
 SELECT * FROM roundel.keys WHERE workspace = $1 AND position > $2 ORDER BY position LIMIT $3;
 
 -- name: add_token
--- Unless the key has $8 that still work.
+-- Inserts nothing if the key has $8 unexpired tokens.
 INSERT INTO roundel.run_tokens SELECT $1, $2, $3, $4, $5, $6, $7
 WHERE (SELECT count(*) FROM roundel.run_tokens WHERE workspace = $2 AND key = $3 AND expires_at > $6) < $8
 ON CONFLICT (digest) DO UPDATE SET run = excluded.run
@@ -76,7 +76,7 @@ WHERE digest = $1 AND (key = '' OR key LIKE 'oidc:%'
 DELETE FROM roundel.run_tokens WHERE expires_at < now();
 
 -- name: put_presence
--- And keeps only $6 others of the principal's.
+-- Also evicts all but $6 of the principal's other entries.
 WITH crowded_out AS (
     DELETE FROM roundel.presence WHERE workspace = $1 AND principal = $2 AND nth IN (
         SELECT nth FROM roundel.presence
@@ -108,7 +108,7 @@ INSERT INTO roundel.model_keys (key) VALUES ($1) ON CONFLICT DO NOTHING;
 SELECT key FROM roundel.model_keys WHERE key = $1;
 
 -- name: take_seed
--- Or give the one that the key has already.
+-- Returns the existing seed if the key has one.
 INSERT INTO roundel.request_seeds (key, digest, seed) VALUES ($1, $2, $3)
 ON CONFLICT (key) DO UPDATE SET key = excluded.key
 RETURNING digest, seed;

@@ -1,4 +1,4 @@
-"""Each workspace's part of this gateway: how many of its requests may be open, and how fast they may come."""
+"""Per-workspace limits on this gateway: concurrent requests, and requests per second."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _NO_LIMITS = Limits()
 
 
 class Quotas:
-    """Counts in memory, so that a request costs no round trip."""
+    """A rate and concurrency limiter. It counts in memory, so a request costs no round trip."""
 
     def __init__(self, settings: Settings, access: AccessStore) -> None:
         self._settings = settings
@@ -22,7 +22,7 @@ class Quotas:
         self._limits: dict[str, Limits] = {}
         self._open: Counter[str] = Counter()
         self._paid_until: dict[str, float] = {}
-        """When each workspace will have earned back the requests that it has made."""
+        """The time at which each workspace's token bucket is full again."""
 
     async def refresh(self) -> None:
         self._limits = await self._access.limits()

@@ -1,4 +1,4 @@
-"""Tokens that read one run, for a browser's `EventSource`, which can send no header."""
+"""Short-lived tokens that can read one run, for a browser's `EventSource`, which cannot send headers."""
 
 import hmac
 import re
@@ -13,14 +13,14 @@ from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
 
 MAX_TOKENS = 10_000
-"""That still work, of one key."""
+"""The most unexpired tokens that one key may have."""
 
 # Listed, so that a new route is closed to tokens. A prompt is not here, as it holds the earlier runs of its thread.
 _READABLE = re.compile(r"/v1/runs/([^/]+)(?:/events|/timeline)?")
 
 
 def run_read_by(method: str, path: str) -> str | None:
-    """The run whose token may make this request, if any may."""
+    """The run that a request reads, or None if no run token may make that request."""
     found = _READABLE.fullmatch(path)
     return found[1] if found and method == "GET" else None
 
@@ -35,7 +35,7 @@ async def issue(runtime: Runtime, caller: Caller, key: Key | None, run: str, sec
 
 
 async def redeem(runtime: Runtime, token: str, method: str, path: str) -> Key:
-    """A viewer's key, for this request alone. It has the id of the key that made the token."""
+    """Exchange a token for a viewer key, valid for this request only, with the id of the key that made the token."""
     row = await runtime.database.row(SQL["token_by_digest"], _digest(runtime, token))
     if row is None or not is_active(key := Key(**row, role="viewer")):
         raise Refused(401, "invalid_token", "This token is unknown or expired, or its key is revoked. Get another.")
@@ -50,6 +50,6 @@ async def delete_expired(runtime: Runtime) -> None:
 
 
 def _digest(runtime: Runtime, token: str) -> bytes:
-    """Under the admin key, which is never revoked but only replaced. Its tokens must end with it too."""
+    """A token's HMAC under the admin key. That key is replaced and never revoked, and its tokens must end with it."""
     assert runtime.settings.admin_key
     return hmac.digest(runtime.settings.admin_key.get_secret_value().strip().encode(), token.encode(), "sha256")

@@ -33,7 +33,10 @@ KEY_PREFIX = "rk_"
 
 
 class AccessStore:
-    """Whoever changes it catches it up before answering, so only a reader who follows its events needs to."""
+    """Queries workspaces, members and keys.
+
+    Commands update the projection before they return, so most reads need not.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._database = runtime.database
@@ -79,7 +82,7 @@ class AccessStore:
         return page_of(Page[Workspace], rows, limit, "id", _workspace)
 
     async def limits(self) -> dict[str, Limits]:
-        """Of each workspace that has some of its own."""
+        """The limits of each workspace that overrides the defaults."""
         return {row["id"]: Limits.from_bytes(row["limits"]) for row in await self._database.rows(SQL["all_limits"])}
 
     async def member(self, workspace: str, principal: str) -> Membership | None:
@@ -96,7 +99,7 @@ class AccessStore:
 
 
 def seconds_left(key: Key) -> float | None:
-    """The calendar's first and last instants come back from Postgres without their zone."""
+    """Seconds until a key expires. Postgres returns the minimum and maximum timestamps without a time zone."""
     return (key.expires_at.replace(tzinfo=UTC) - wall_time()).total_seconds() if key.expires_at else None
 
 
@@ -109,12 +112,12 @@ def invalid_key() -> Refused:
 
 
 def hash_of(secret: str) -> str:
-    """A key has 256 random bits, so a fast hash protects it as well as a slow one would."""
+    """Hash an API key. It has 256 random bits, so a fast hash protects it as well as a slow one would."""
     return sha256(secret.encode()).hexdigest()
 
 
 def _person(principal: str) -> bytes:
-    """A digest, because a name can grow eighteenfold when it is normalised, and an index has little room."""
+    """A principal's index key. It is a hash, because Unicode normalisation can make a name 18 times as long."""
     return sha256(normalize_principal(principal).encode()).digest()
 
 
@@ -142,7 +145,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
 
 
 async def _add_key(connection: Connection, record: Record, key: events.KeyIssued) -> None:
-    """A key above its member's role raises the member, but none of their other keys."""
+    """Store a new key. One with a higher role promotes its member, but none of their other keys."""
     who = _person(key.principal)
     member = await connection.fetchrow(SQL["member"], record.workspace, who)
     rank = RANK[member["role"]] if member else -1

@@ -1,4 +1,4 @@
-"""Masks the fields that are named like secrets in all that a viewer reads of runs, as timelines do for everybody."""
+"""Masks fields that are named like secrets in what viewers read and webhooks send, as timelines do for everybody."""
 
 import re
 from collections.abc import Callable
@@ -14,24 +14,24 @@ _RUN_DATA_PATHS = re.compile(
     r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans|saved-teams)\b"
 )
 _EVENT = re.compile(rb"^(data: )(\{\"specversion\".*)$", re.MULTILINE)
-"""Not a piece of an answer that is being written: its `offset` counts the characters before it."""
-_WHO_MASKS = "who_masks"
+"""Matches an event in an SSE stream. Deltas do not match: `DeltaTracker` cuts those off."""
+_MASKED_BY = "masked_by"
 
 
 def mask_for_viewer(scope: Scope, send: Send) -> Send:
-    """For a viewer's request. A JSON answer is one message, and each message of a stream holds whole events."""
+    """Wrap `send` to mask a viewer's response. A JSON body is one message, and an SSE message holds whole events."""
     if scope["method"] != "GET" or not _RUN_DATA_PATHS.match(scope["path"]):
         return send
     start: Message = {}
-    scope[_WHO_MASKS] = "the door"
+    scope[_MASKED_BY] = "middleware"
 
     async def masked_send(message: Message) -> None:
         if message["type"] == "http.response.start":
             start.update(message)
         headers = MutableHeaders(scope=start)
         if (kind := headers.get("content-type", "").partition(";")[0]) == "application/json" and scope[
-            _WHO_MASKS
-        ] == "the door":
+            _MASKED_BY
+        ] == "middleware":
             if message["type"] == "http.response.start":
                 return
             message = {**message, "body": masked(message["body"])}
@@ -45,15 +45,15 @@ def mask_for_viewer(scope: Scope, send: Send) -> Send:
 
 
 def mask_for_parts(scope: Scope) -> Callable[[bytes], bytes]:
-    """For a JSON answer that is sent in parts. It must pass each through this, since the door then masks none."""
-    if _WHO_MASKS not in scope:
+    """The mask for a JSON response that is streamed. It must mask each part itself, as the middleware then does not."""
+    if _MASKED_BY not in scope:
         return bytes
-    scope[_WHO_MASKS] = "the answer"
+    scope[_MASKED_BY] = "response"
     return masked
 
 
 def masked(content: bytes) -> bytes:
-    """JSON, as a viewer may see it. The same object if it has nothing to hide."""
+    """Mask the secrets in JSON. Returns the same object if there are none."""
     if not may_name_a_secret(content):
         return content
     hidden = _hide(value := decode(content))
@@ -80,7 +80,7 @@ def _is_a_schema(value: Json) -> bool:
 
 
 def _is_pinned(under: str, name: str, item: Json) -> bool:
-    """A run's tools and definitions are listed by their names, and `reset_password` is no secret there."""
+    """True for an entry of a run's tools or definitions. Those are keyed by name, so `reset_password` is no secret."""
     if under in ("tools", "definitions"):
         return isinstance(item, dict) and item.get("name") == name
     return under in ("versions", "strategies") and isinstance(item, int)

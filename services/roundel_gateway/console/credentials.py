@@ -1,4 +1,4 @@
-"""Sessions and sign-in links. Each is a random secret that stands for a key, for a while and no longer than it."""
+"""Console sessions and sign-in links. Each is a random secret that stands for an API key, and ends with that key."""
 
 import hmac
 from datetime import timedelta
@@ -28,7 +28,7 @@ _REFUSALS: dict[Kind, tuple[str, str]] = {
 class KeyHolder(NamedTuple):
     workspace: str
     key: Key | None
-    """None for the admin key."""
+    """The API key, or None for the admin key."""
 
 
 def refusal(kind: Kind) -> Refused:
@@ -42,7 +42,7 @@ class CredentialStore:
         self._kind: Kind = kind
 
     async def issue(self, holder: KeyHolder) -> tuple[str, Instant]:
-        """The secret, and when it expires."""
+        """Create a session or link, and return its secret and expiry."""
         secret, key = token_urlsafe(32), holder.key.id if holder.key else ""
         row = _hash(secret), self._kind, holder.workspace, key, b"" if key else self._seal(secret)
         expires_at = await self._database.value(SQL["add_pass"], *row, LIFETIMES[self._kind])
@@ -53,7 +53,7 @@ class CredentialStore:
         return await self._holder("find_pass", secret)
 
     async def spend(self, secret: str) -> KeyHolder:
-        """Of several who try at once, one succeeds."""
+        """Redeem and delete a secret. Only one of several concurrent attempts succeeds."""
         return await self._holder("spend_pass", secret)
 
     async def _holder(self, statement: str, secret: str) -> KeyHolder:

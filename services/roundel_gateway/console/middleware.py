@@ -1,4 +1,4 @@
-"""Stands around the door. It answers /console, and lets a session stand for its key under /v1."""
+"""ASGI middleware outside `AuthMiddleware`. It serves /console, and lets a session cookie authenticate under /v1."""
 
 from functools import partial
 from time import monotonic
@@ -41,7 +41,7 @@ class ConsoleMiddleware:
             response.headers.update(_HEADERS)
             await response(scope, receive, send)
         elif CSRF_HEADER in request.headers and "authorization" not in request.headers:
-            scope["session"] = partial(self._sessions.holder_of, request)  # The door calls it, within its bounds.
+            scope["session"] = partial(self._sessions.holder_of, request)  # AuthMiddleware calls this.
             await self._app(scope, receive, self._while_signed_in(request, send))
         else:
             await self._app(scope, receive, send)
@@ -62,7 +62,7 @@ class ConsoleMiddleware:
             return problem_response(refused)
 
     def _while_signed_in(self, request: Request, send: Send) -> Send:
-        """A stream may outlast its session, and then gives nothing more."""
+        """Wrap `send` so that a stream stops when its session ends."""
         trusted_until = monotonic() + _TRUSTED_SECONDS
 
         async def guarded(message: Message) -> None:

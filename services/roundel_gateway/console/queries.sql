@@ -2,7 +2,7 @@
 INSERT INTO roundel.passes VALUES ($1, $2, $3, $4, $5, now() + $6::interval) RETURNING expires_at;
 
 -- name: drop_old_passes
--- Those that have expired, and all but a key's newest of one kind.
+-- Deletes expired sessions and links, and all but a key's newest $3 of one kind.
 DELETE FROM roundel.passes WHERE expires_at < now() OR sha256 = ANY (ARRAY(
     SELECT sha256 FROM roundel.passes WHERE key = $1 AND kind = $2 ORDER BY expires_at DESC OFFSET $3
 ));

@@ -1,4 +1,4 @@
-"""Signing in and out, and what a request must bring to be taken for its session's."""
+"""The endpoints for signing in and out, and the CSRF checks on a session's requests."""
 
 import hmac
 from secrets import token_urlsafe
@@ -30,7 +30,7 @@ class SessionEndpoints:
         self._flows = SignInFlows(gateway)
 
     async def answer(self, request: Request) -> Response:
-        """To /console/session."""
+        """Handle /console/session: describe the session, sign in or sign out."""
         _require_own_page(request)
         match request.method:
             case "GET":
@@ -44,7 +44,7 @@ class SessionEndpoints:
         raise Refused(405, "method_not_allowed", "A session takes GET, POST and DELETE.")
 
     async def answer_for_provider(self, request: Request) -> Response:
-        """To /console/oidc: which provider there is, and where a browser goes to sign in with it."""
+        """Handle /console/oidc: name the identity provider, or start a sign-in with it."""
         _require_own_page(request)
         match request.method:
             case "GET":
@@ -57,7 +57,7 @@ class SessionEndpoints:
         raise Refused(405, "method_not_allowed", "This takes GET and POST.")
 
     async def answer_for_terminal(self, request: Request) -> Response:
-        """To `roundel login` and `roundel logout`. The device code, or the session's secret, comes as a key does."""
+        """Handle `roundel login` and `roundel logout`. The device code or session secret comes as a bearer token."""
         secret = request.headers.get("authorization", "").partition(" ")[2]
         match request.method:
             case "POST":
@@ -70,7 +70,7 @@ class SessionEndpoints:
         raise Refused(400, "invalid_request", "This takes POST, PUT with a device code, and DELETE with a session.")
 
     async def holder_of(self, request: Request) -> Key | Person | None:
-        """Reads need the CSRF token too, so the cookie alone is worth nothing under /v1."""
+        """Authenticate a request by its session. Reads need the CSRF token too, so the cookie alone is useless."""
         holder = await self._holder(_checked_secret(request))
         return holder if isinstance(holder, Person) else holder.key
 
@@ -80,7 +80,7 @@ class SessionEndpoints:
         return await self._sessions.holder(secret)
 
     async def _sign_in(self, request: Request) -> Response:
-        """The key or the code comes in a header, which no other site's form can send."""
+        """Start a session. The key or code comes in a header, which another site's form cannot send."""
         scheme, _, code = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "oidc":
             secret, person = await self._flows.redeem_code(request.cookies.get(_ATTEMPT_COOKIE, ""), code)
@@ -133,13 +133,13 @@ def _checked_secret(request: Request) -> str:
 
 
 def _require_own_page(request: Request) -> None:
-    """SameSite lets a sibling domain or another port through. This does not."""
+    """Refuse cross-origin requests, including those from a sibling domain or port, which SameSite allows."""
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise Refused(403, "csrf_failed", "Only the console's own pages may use a session. Send a key instead.")
 
 
 def _require_origin(request: Request, public_url: str) -> None:
-    """The provider sends the browser back there, and from any other address it would come without its cookie."""
+    """Require the public URL. The provider redirects there, and a cookie set at another address would be missing."""
     if request.headers.get("origin", "") != normalize_origin(public_url):
         detail = f"People sign in at {public_url}/console. Open that, or set ROUNDEL_PUBLIC_URL to this address."
         raise Refused(403, "wrong_address", detail)
@@ -150,6 +150,6 @@ def _csrf(secret: str) -> str:
 
 
 def _attributes(request: Request) -> dict[str, Any]:
-    """The browser's Origin tells of TLS even where the proxy does not. A false claim only makes the cookie stricter."""
+    """The cookie's attributes. `Origin` reveals TLS even if the proxy does not, and a false one only adds `Secure`."""
     claims = request.url.scheme, request.headers.get("x-forwarded-proto", ""), request.headers.get("origin", "")
     return {"httponly": True, "samesite": "strict", "secure": any(each.lower().startswith("https") for each in claims)}

@@ -1,1 +1,1 @@
-"""Deliveries that other systems make to `/v1/hooks/NAME`."""
+"""Incoming hooks: the deliveries that other systems send to `/v1/hooks/NAME`."""

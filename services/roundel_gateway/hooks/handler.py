@@ -1,4 +1,4 @@
-"""Answers the `hooks` of `roundel.yaml`. A delivery's signature admits it to start one run, or send one signal."""
+"""Handles the `hooks` of `roundel.yaml`. A valid signature lets a delivery start one run or send one signal."""
 
 import os
 from hashlib import sha256
@@ -37,7 +37,10 @@ async def admit(gateway: Gateway, name: str, hook: Hook, headers: Headers, body:
 
 
 async def deliver(ctx: RequestContext, name: str, hook: Hook, headers: Headers, raw: bytes, body: Json) -> Response:
-    """The provider is told only the id of what it led to. Slack takes any status but 200 for a failure."""
+    """Act on a verified delivery, and return only the run's or signal's id.
+
+    Slack treats any status but 200 as failure.
+    """
     if hook.verify == "slack" and isinstance(body, dict) and body.get("type") == "url_verification":
         return JSONResponse({"challenge": as_text(body.get("challenge"))})
     facts = {"body": body, "headers": dict(headers)}
@@ -59,7 +62,7 @@ async def deliver(ctx: RequestContext, name: str, hook: Hook, headers: Headers, 
 
 
 async def _act(ctx: RequestContext, name: str, hook: Hook, facts: dict[str, Json], raw: bytes) -> str:
-    """The body is redacted first, since a reference takes a value from under its field's name."""
+    """Redact the body, then start or signal. Redaction goes by field name, which a filled reference no longer has."""
     async with ctx.runtime.redactor.redact_request(ctx.workspace, _Facts(data=facts)) as redacted:
         return await _start_or_signal(ctx, name, hook, facts, raw, redacted.data)
 
@@ -85,7 +88,7 @@ async def _start_or_signal(
 
 
 def _id_of(hook: Hook, facts: dict[str, Json], raw: bytes) -> str:
-    """A header that is no part of the provider's own scheme is not signed, so it cannot make a delivery a new one."""
+    """The id to deduplicate a delivery by. It comes only from signed data, so a replay cannot pass for a new one."""
     if hook.id:
         return as_text(_not_null(fill(hook.id, facts, HOOK_FACTS), "id"))
     headers = facts["headers"]

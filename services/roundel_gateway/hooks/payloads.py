@@ -1,4 +1,4 @@
-"""What a delivery says: its body as a value, and the id by which a redelivery is known."""
+"""Parses a hook delivery's body, and finds the id that identifies a redelivery."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +12,7 @@ _ID_HEADERS = ("webhook-id", "svix-id", "x-github-delivery", "x-shopify-event-id
 
 
 def value_of(headers: Mapping[str, str], body: bytes, max_depth: int, max_values: int | None = None) -> Json:
-    """JSON, whatever it was called, or else a form. Raises `BadValue`."""
+    """Parse a body as JSON, whatever its content type, or else as a form. Raises `BadValue`."""
     try:
         return parse(body, max_depth, max_values) if body else None
     except BadValue:
@@ -35,7 +35,7 @@ def id_in_headers(headers: Mapping[str, str]) -> str | None:
 
 
 def id_in_body(body: Json) -> str | None:
-    """Of one of Stripe's events, or Slack's."""
+    """The id of a Stripe or Slack event, if the body is one."""
     match body:
         case {"object": "event" | "v2.core.event", "id": str(id)} | {"type": "event_callback", "event_id": str(id)}:
             return id

@@ -1,4 +1,4 @@
-"""Checks a delivery's signature, over its raw body, as each provider makes it."""
+"""Verifies a delivery's signature over its raw body, in each provider's scheme."""
 
 import binascii
 import hmac
@@ -14,7 +14,7 @@ TOLERANCE_SECONDS = 300
 
 
 def verify(hook: Hook, secret: str, headers: Mapping[str, str], body: bytes, now: Instant) -> None:
-    """Raises `Refused`. `headers` has its names in small letters."""
+    """Raise `Refused` unless the signature is valid and recent. The names in `headers` must be lowercase."""
 
     def header(*names: str) -> str:
         if found := next(filter(None, map(headers.get, names)), None):
@@ -49,7 +49,7 @@ def verify(hook: Hook, secret: str, headers: Mapping[str, str], body: bytes, now
 
 
 def _require_one_of(right: list[str], given: Iterable[str]) -> None:
-    """A provider sends several while its secret is being changed."""
+    """Require one matching signature. A provider sends several while its secret is being rotated."""
     if not any(hmac.compare_digest(one.encode(), other.encode()) for other in given for one in right):
         raise _refused("Its signature does not fit its body and the hook's secret")
 

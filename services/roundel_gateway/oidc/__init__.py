@@ -1,1 +1,1 @@
-"""Sign-in with an OpenID Connect provider: who it vouches for, and for how long that is trusted."""
+"""Sign-in with an OpenID Connect provider."""

@@ -22,7 +22,7 @@ _MAX_CONCURRENT = 100
 
 
 class SignInFlows:
-    """An `attempt` is a secret that the browser keeps in a cookie. Its state, nonce and verifier follow from it."""
+    """Runs sign-in flows. An `attempt` is a secret in a browser cookie, from which state, nonce and verifier derive."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -35,7 +35,7 @@ class SignInFlows:
             return await provider.authorization_url(self._redirect_uri, **parts)
 
     async def redeem_code(self, attempt: str, query: str) -> tuple[str, Person]:
-        """`query` is what the provider sent the browser back with."""
+        """Finish the code flow, given the query string of the provider's redirect."""
         answer = dict(parse_qsl(query))
         if not attempt or not hmac.compare_digest(answer.get("state", "").encode(), _part(attempt, "state").encode()):
             detail = "This sign-in was not begun in this browser, is over, or took more than ten minutes. Begin again."
@@ -60,7 +60,7 @@ class SignInFlows:
 
     @asynccontextmanager
     async def _provider(self) -> AsyncIterator["OidcProvider"]:
-        """Anybody may begin a sign-in, and these do not pass the door, so they have a bound of their own."""
+        """The provider, under a concurrency limit: sign-ins are anonymous and bypass `AuthMiddleware`'s limits."""
         if self._open >= _MAX_CONCURRENT:
             raise Refused(429, "overloaded", f"{_MAX_CONCURRENT} sign-ins are waiting for the provider. Try again.")
         self._open += 1

@@ -1,4 +1,4 @@
-"""The people whom the provider vouches for: their principals, and their roles."""
+"""Maps the identity provider's users to principals and roles."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -24,36 +24,38 @@ if TYPE_CHECKING:
 SQL = statements(__file__)
 
 _LONGEST_NAME = 180
-"""With the prefix and a suffix, it still fits a principal."""
+"""The longest name that still fits a principal once the prefix and a suffix are added."""
 
 
 @dataclass(frozen=True)
 class Person:
+    """A user whom the identity provider has authenticated."""
+
     principal: str
     credential: bytes
-    """The digest of their session's secret, or of their token. What is noted of a key is noted of this."""
+    """The hash of the session secret or token. It takes the place of a key's id, as in `model_keys`."""
     identity: Identity
     roles: dict[str, Role]
-    """By workspace. Never empty."""
+    """The person's role in each workspace. Never empty."""
     until: Instant
-    """Nothing that stands for this person, such as a run token, may last longer."""
+    """The latest expiry of anything issued for this person, such as a run token."""
     again: Callable[[], Awaitable["Person"]]
-    """Gives the person as they are by then, or raises `Refused`."""
+    """Authenticates the person again, or raises `Refused`."""
 
     @property
     def workspace(self) -> str:
-        """Of a request that names none."""
+        """The default workspace, for a request that names none."""
         return DEFAULT_WORKSPACE if DEFAULT_WORKSPACE in self.roles else next(iter(self.roles))
 
     async def require_same_rights(self) -> None:
-        """For a request that has lasted. Raises `Refused` unless they still have every group and role."""
+        """Raise `Refused` if the person has lost a group or role since this request began."""
         now = await self.again()
         kept = all(id in now.roles and RANK[now.roles[id]] >= RANK[role] for id, role in self.roles.items())
         if not kept or not set(self.identity.groups) <= set(now.identity.groups):
             raise Refused(401, "groups_changed", "Your groups have changed since this request began. Ask again.")
 
     def key_in(self, workspace: str) -> Key:
-        """What they may do there, in the form of a key, so that every check on a key holds for them too."""
+        """The person's rights in a workspace as a `Key`, so that every check on keys applies to them too."""
         if workspace not in self.roles:
             raise not_found("workspace", workspace)
         about = {"id": OIDC + self.credential.hex(), "principal": self.principal, "workspace": workspace}
@@ -67,7 +69,7 @@ class PersonDirectory:
 
     @property
     def issuer(self) -> str | None:
-        """None if people cannot sign in here."""
+        """The provider's issuer URL, or None if sign-in is not configured."""
         config = self._runtime.configuration.auth.oidc
         return config.issuer if config else None
 
@@ -85,7 +87,7 @@ class PersonDirectory:
         return self._provider
 
     async def from_token(self, token: str) -> Person:
-        """Whom a JWT of the provider is for. The groups in it are trusted only while it is young."""
+        """Authenticate a bearer JWT. Its groups cannot be rechecked, so only a recent token is accepted."""
         config = self.config
         claims = await (await self.provider()).verify(token, config.audience or config.client_id)
         now, most = wall_time().timestamp(), config.max_token_age_seconds
@@ -112,11 +114,14 @@ class PersonDirectory:
         raise Refused(status, "no_role", f"{cause}. Ask to be put in a group that `auth.oidc.roles` lists.")
 
     def until(self, checked_at: Instant) -> Instant:
-        """For a session: what stands for it lasts as long as a bearer token of that moment would."""
+        """When things issued for a session expire: at the same time as a bearer token from its last check."""
         return checked_at + timedelta(seconds=max(self.config.max_token_age_seconds, self.config.recheck_seconds))
 
     async def principal_of(self, claims: Claims) -> str:
-        """Given once to each subject and kept, so that nobody becomes another by a new address or another token."""
+        """A subject's principal.
+
+        It is assigned once and stored, so a new address or token cannot impersonate anyone.
+        """
         database, who = self._runtime.database, (self.config.issuer, claims["sub"])
         name = OIDC + name_in(claims, self.config)[:_LONGEST_NAME].strip()
         for principal in (name, f"{name}#{sha256(repr(who).encode()).hexdigest()[:12]}", None):

@@ -1,4 +1,4 @@
-"""All that is said to the identity provider, and the checks on its tokens. Imported when somebody first signs in."""
+"""The OpenID Connect client and its token validation. It is imported lazily, at the first sign-in."""
 
 import asyncio
 import os
@@ -28,17 +28,17 @@ _SIGNATURES = JWSRegistry(
     algorithms=[*(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA", "Ed25519"],
     strict_check_header=False,
 )
-"""With no `none` and no HMAC, so that neither the client's secret nor a public key can sign."""
+"""The accepted algorithms. `none` and HMAC are excluded, so neither the client secret nor a public key can sign."""
 _CLOCK_SKEW_SECONDS = 30
 _MIN_REFETCH_SECONDS = 1
-"""Between two fetches of the signing keys, however many tokens name unknown ones."""
+"""The minimum time between fetches of the signing keys, however many tokens name unknown ones."""
 _DENIED_ERRORS = ("invalid_grant", "access_denied", "expired_token", "invalid_token")
-"""The provider's errors that mean no to this sign-in. Others are faults of its own, or of the configuration."""
+"""The OAuth errors that deny this sign-in. Others are faults of the provider or the configuration."""
 _NOT_YET = ("authorization_pending", "slow_down")
 
 
 class Metadata(Contract):
-    """What is used of the provider's discovery document."""
+    """The fields of the provider's discovery document that Roundel uses."""
 
     issuer: str
     jwks_uri: SecureUrl
@@ -105,7 +105,7 @@ class OidcProvider:
             return Tokens.model_validate(answer)
 
     async def claims(self, tokens: Tokens, subject: str | None = None, nonce: str | None = None) -> Claims:
-        """What the provider says of a person now: their ID token, if it is new, and over that their user info."""
+        """A person's current claims: those of a new ID token, if there is one, overlaid with their user info."""
         claims: Claims = {}
         if tokens.id_token:
             expected: dict[str, jwt.ClaimsOption] = {"azp": {"value": self.config.client_id}}
@@ -136,7 +136,7 @@ class OidcProvider:
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[tuple[AsyncOAuth2Client, Metadata]]:
-        """One for each exchange, since a client keeps the last token that it was given."""
+        """A new OAuth client for each exchange, since a client keeps the last token that it received."""
         metadata, variable = (await self._published()).metadata, self.config.client_secret_env
         secret = os.environ.get(variable or "", "").strip() or None
         if variable and not secret:
@@ -150,7 +150,10 @@ class OidcProvider:
             yield client, metadata
 
     async def _published(self, *, refresh: bool = False) -> _Published:
-        """Never older than `recheck_seconds`, so a withdrawn key, or a provider that is down, soon admits nobody."""
+        """The provider's metadata and keys, cached for `recheck_seconds`.
+
+        A withdrawn key or an outage soon admits nobody.
+        """
         if self._known and not refresh and monotonic() - self._known.at < self.config.recheck_seconds:
             return self._known
         if self._fetch is None or self._fetch.done():
@@ -175,7 +178,7 @@ class OidcProvider:
 
     @asynccontextmanager
     async def _provider_errors(self) -> AsyncIterator[None]:
-        """Bounds an exchange with the provider, and makes a refusal of all that can go wrong in it."""
+        """Apply a timeout to an exchange with the provider, and turn every failure into `Refused`."""
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 yield

@@ -2,14 +2,14 @@
 SELECT principal FROM roundel.people WHERE issuer = $1 AND subject = $2;
 
 -- name: add_person
--- Unless the subject has a principal, or the principal a subject.
+-- Does nothing if the subject or the principal is taken.
 INSERT INTO roundel.people VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING;
 
 -- name: add_session
 INSERT INTO roundel.person_sessions VALUES ($1, $2, $3, $4, $5, $6);
 
 -- name: drop_expired
--- And the notes that a model was given a session or a token, once that cannot work any more.
+-- Also deletes the `model_keys` rows of sessions and tokens that have expired.
 WITH sessions AS (DELETE FROM roundel.person_sessions WHERE expires_at < now())
 DELETE FROM roundel.model_keys WHERE key LIKE 'oidc:%' AND since < now() - 2 * $1::interval;
 
@@ -24,9 +24,9 @@ SELECT * FROM roundel.person_sessions WHERE sha256 = $1 AND expires_at > now();
 -- name: drop_session
 DELETE FROM roundel.person_sessions WHERE sha256 = $1;
 
--- name: take_turn
+-- name: take_lease
 UPDATE roundel.person_sessions SET turn_until = now() + $3::interval
 WHERE sha256 = $1 AND checked_at = $2 AND (turn_until IS NULL OR turn_until < now()) RETURNING *;
 
--- name: end_turn
+-- name: end_lease
 UPDATE roundel.person_sessions SET identity = $2, tokens = $3, checked_at = $4, turn_until = NULL WHERE sha256 = $1;

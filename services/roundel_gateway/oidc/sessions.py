@@ -1,4 +1,4 @@
-"""The sessions of people who signed in, in a browser or a terminal. The provider is asked anew about each."""
+"""Browser and terminal sessions of signed-in people. Each is rechecked with the provider periodically."""
 
 import asyncio
 import hmac
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 
 BROWSER_PREFIX = "oidc."
 TERMINAL_PREFIX = "rs_"
-"""How a session's secret begins. Only a browser's is taken as a cookie, and only a terminal's as a key."""
+"""The prefixes of session secrets. Only a browser's is accepted as a cookie, and only a terminal's as a key."""
 LIFETIME = timedelta(days=7)
 
 _MAX_PER_PERSON = 100
 _RECHECK_LOCK = timedelta(seconds=6 * ANSWER_SECONDS)
-"""How long one gateway may take to ask about a session, before another may."""
+"""How long one gateway may take to recheck a session before another may take over."""
 _POLL_SECONDS = 0.05
 _NONCE_BYTES = 12
 
@@ -42,7 +42,7 @@ class PersonSessions:
         self._checks: dict[str, asyncio.Task[Row]] = {}
 
     async def begin(self, prefix: str, tokens: Tokens, nonce: str | None = None) -> tuple[str, Person]:
-        """For the tokens that a sign-in ended with. Gives the session's secret."""
+        """Start a session from a completed sign-in's tokens, and return its secret and person."""
         checked_at, claims = wall_time(), await (await self._people.provider()).claims(tokens, nonce=nonce)
         identity = identity_in(claims, self._people.config)
         self._people.roles_of(identity, 403)
@@ -76,9 +76,9 @@ class PersonSessions:
         raise Refused(401, "signed_out", "This session has ended. Sign in again: on a terminal, with `roundel login`.")
 
     async def _checked(self, secret: str, last: Instant) -> Row:
-        """One gateway asks, and the others wait for it: a provider may end a grant whose refresh token comes twice."""
+        """Recheck a session on one gateway while others wait: a provider may revoke a refresh token that is used twice."""
         while (row := await self._row(secret))["checked_at"] == last:
-            if turn := await self._database.row(SQL["take_turn"], _hash(secret), last, _RECHECK_LOCK):
+            if turn := await self._database.row(SQL["take_lease"], _hash(secret), last, _RECHECK_LOCK):
                 await self._ask(secret, turn)
             else:
                 await asyncio.sleep(_POLL_SECONDS)
@@ -100,11 +100,11 @@ class PersonSessions:
             raise
         finally:
             about = (identity.to_bytes(), _encrypt(secret, tokens), checked_at)
-            await self._database.rows(SQL["end_turn"], _hash(secret), *about)
+            await self._database.rows(SQL["end_lease"], _hash(secret), *about)
 
 
 def _encrypt(secret: str, tokens: Tokens) -> bytes:
-    """Without the ID token, whose claims are of their moment and must not be read again."""
+    """Encrypt the tokens, omitting the ID token, whose claims go stale and must not be read again."""
     nonce = token_bytes(_NONCE_BYTES)
     return nonce + _cipher(secret).encrypt(nonce, tokens.model_copy(update={"id_token": None}).to_bytes(), None)
 
@@ -114,7 +114,7 @@ def _decrypt(secret: str, sealed: bytes) -> Tokens:
 
 
 def _cipher(secret: str) -> "AESGCM":
-    """Under the session's own secret, which only its holder has. The database alone gives no token away."""
+    """A cipher keyed by the session's secret, which only its holder has. The database alone reveals no token."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     return AESGCM(hmac.digest(secret.encode(), b"tokens", "sha256"))

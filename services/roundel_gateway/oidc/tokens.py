@@ -1,4 +1,4 @@
-"""The provider's tokens, and what is read from their claims."""
+"""The provider's tokens, and the identity and name in their claims."""
 
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ from roundel_contracts.sign_in import OidcConfig
 Claims: TypeAlias = dict[str, Json]
 
 ANSWER_SECONDS = 5
-"""For one exchange with the provider."""
+"""The timeout for one exchange with the provider."""
 
 
 class Tokens(Contract):
@@ -24,7 +24,7 @@ def token_refused(detail: str) -> Refused:
 
 
 def identity_in(claims: Claims, config: OidcConfig) -> Identity:
-    """A claim's name may hold dots, as a URL does. If there is no such claim, they part a path."""
+    """Read the subject and groups. `groups_claim` is a claim's name, which may hold dots, or else a dotted path."""
     found: Json = claims
     for key in [config.groups_claim] if config.groups_claim in claims else config.groups_claim.split("."):
         found = found.get(key) if isinstance(found, dict) else None
@@ -35,7 +35,7 @@ def identity_in(claims: Claims, config: OidcConfig) -> Identity:
 
 
 def name_in(claims: Claims, config: OidcConfig) -> str:
-    """An address that the provider has not verified may be anybody's, so the subject stands in for it."""
+    """A person's name. An unverified e-mail address could be anybody's, so the subject is used instead."""
     verified = claims.get("email") if claims.get("email_verified") in (True, "true") else None
     name = claims.get(config.name_claim) if config.name_claim else verified
     return str(name if _is_text(name) else claims["sub"])

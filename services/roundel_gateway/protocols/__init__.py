@@ -1,1 +1,1 @@
-"""Chat Completions, MCP, AG-UI and A2A. Each module translates one to `exposed`, `starts` and `follower`."""
+"""Chat Completions, MCP, AG-UI and A2A. Each adapter builds on `exposed`, `run_starts` and `follower`."""

@@ -1,4 +1,4 @@
-"""A2A 1.0 over JSON-RPC. The SDK reads and writes the wire, and a task is a run, so there is no other store."""
+"""A2A 1.0 over JSON-RPC. The SDK handles the wire format. A task is a run, so there is no task store."""
 
 import logging
 from collections.abc import AsyncGenerator, Iterator
@@ -37,7 +37,7 @@ from roundel_values.digits import decode
 from roundel_values.json_values import digest
 
 _HTTP_STATUSES = (403, 429, 503)
-"""A2A leaves these refusals to the transport."""
+"""The statuses that A2A reports as HTTP errors instead of JSON-RPC errors."""
 _MAX_EARLIER_QUESTIONS = 20
 
 logger = structlog.get_logger()
@@ -54,7 +54,7 @@ async def serve(ctx: RequestContext, request: Request, path: str) -> Response:
     if rest:
         raise no_route(request)
     require_method(request, "POST")
-    await model_keys.note(ctx)
+    await model_keys.mark(ctx)
     handler = _Handler(ctx, name, await request.body())
     response = await while_connected(request, JsonRpcDispatcher(handler).handle_requests(request))
     if handler.refused:
@@ -63,12 +63,12 @@ async def serve(ctx: RequestContext, request: Request, path: str) -> Response:
 
 
 class _Handler(RequestHandler):
-    """Answers one request."""
+    """Handles one A2A request."""
 
     def __init__(self, ctx: RequestContext, name: str, body: bytes) -> None:
         self._ctx, self._name, self._body = ctx, name, body
         self.refused: Refused | None = None
-        """Set if the answer is to be an HTTP error, which the dispatcher has no way to give."""
+        """The error to send as an HTTP status, which the SDK's dispatcher cannot do."""
 
     @validate_request_params
     async def on_message_send(self, params: a2a.SendMessageRequest, context: ServerCallContext) -> a2a.Task:
@@ -135,7 +135,7 @@ class _Handler(RequestHandler):
         return run
 
     async def _accept(self, params: a2a.SendMessageRequest) -> str:
-        """The run that the message starts or answers. Its id is its idempotency key."""
+        """Start or answer a run with a message, and return the run's id. The message id is the idempotency key."""
         ctx, message = self._ctx, params.message
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
@@ -155,7 +155,7 @@ class _Handler(RequestHandler):
         return (await run_starts.start_by_key(ctx, run_starts.RunRequest(new=new), message.message_id)).run
 
     async def _answer(self, run: RunState, message: a2a.Message, content: Json) -> None:
-        """A message that comes again must not answer the next question, so it is first tried on those before."""
+        """Answer the open question. A resent message is first tried on earlier ones, so it cannot answer the next."""
         if message.context_id not in ("", tasks.context_of(run)):
             raise errors.InvalidParamsError(f"The task's contextId is {tasks.context_of(run)!r}.")
         ballot, key = Ballot(decision="modify", value=content), f"a2a {message.message_id}"
@@ -205,7 +205,7 @@ def _asks(status: a2a.TaskStatus) -> bool:
 
 
 async def _stream(ctx: RequestContext, id: str, *, from_its_start: bool) -> AsyncGenerator[StreamEvent]:
-    """The task, and then its changes. Each turn of an agent replaces the text of the one before."""
+    """Yield the task, and then its updates. Each turn of an agent replaces the previous turn's text."""
     follower = RunFollower(ctx, id)
     run, status, turn, said = follower.run, None, 0, ""
 

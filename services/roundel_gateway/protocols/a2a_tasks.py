@@ -1,4 +1,4 @@
-"""A definition as an A2A card, a run as a task, and a message as an input."""
+"""Converts a definition to an A2A card, a run to a task, and a message to a run's input."""
 
 from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError
@@ -16,7 +16,7 @@ from roundel_values.json_values import as_text, digest
 
 _JSON = "application/json"
 _MAX_DEPTH = 24
-"""Protobuf's parsers stop at 100 messages, and one level of JSON takes up to three."""
+"""The deepest JSON to send as data. Protobuf stops at 100 nested messages, and a JSON level takes up to three."""
 _STATES = {
     "queued": a2a.TaskState.TASK_STATE_SUBMITTED,
     "waiting": a2a.TaskState.TASK_STATE_AUTH_REQUIRED,
@@ -46,7 +46,7 @@ def card_of(stored: StoredDefinition, url: str) -> a2a.AgentCard:
 
 
 def content_of(message: a2a.Message, as_sent: list[Json]) -> Json:
-    """Data is read from the parts `as_sent`, since protobuf makes a float of every number."""
+    """A message's content. Data parts are read from `as_sent`, since protobuf turns every number into a float."""
     parts: list[Json] = []
     for nth, (part, sent) in enumerate(zip(message.parts, as_sent, strict=True)):
         type, path = "image" if part.media_type.startswith("image/") else "file", ("message", "parts", nth)
@@ -69,7 +69,7 @@ def content_of(message: a2a.Message, as_sent: list[Json]) -> Json:
 
 
 def question_of(run: RunState) -> Review | None:
-    """The one review that a message may decide. An approval is never the calling agent's to give."""
+    """The pending question, which is the only review that a calling agent may decide."""
     return next((review for review in pending_reviews(run) if review.kind == "question"), None)
 
 
@@ -103,7 +103,7 @@ def status_of(run: RunState) -> a2a.TaskStatus:
 
 
 def answer(value: Json) -> a2a.Artifact:
-    """A value that protobuf would change goes as JSON in a text."""
+    """A run's output as an artifact. A value that protobuf would alter is sent as JSON text."""
     if isinstance(value, str):
         part = a2a.Part(text=value)
     elif _fits_protobuf(value, _MAX_DEPTH):

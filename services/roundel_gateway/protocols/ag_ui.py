@@ -46,7 +46,7 @@ async def serve(ctx: RequestContext, request: Request, path: str) -> Response:
 
 
 async def _start(ctx: RequestContext, target: Agent | Team, asked: ui.RunAgentInput) -> str:
-    """What follows the user's last message is what the client has got of an answer, and is no part of the request."""
+    """Start or rejoin a run. Messages after the user's last are a partial answer, and no part of the request."""
     if len(asked.messages) > client_messages.MAX_MESSAGES:
         raise bad_request(Flaw.at(("messages",), f"Send at most {client_messages.MAX_MESSAGES}."))
     end = max((nth + 1 for nth, message in enumerate(asked.messages) if message.role == "user"), default=0)
@@ -112,7 +112,7 @@ def _content(content: str | Sequence[object], path: Path) -> Json:
 async def _resume(
     ctx: RequestContext, target: Agent | Team, thread: str, entries: Sequence[ui.ResumeEntry]
 ) -> tuple[str, set[str]]:
-    """The run, and those of the reviews that are closed now. No vote is cast unless all can be read."""
+    """Cast the votes in `resume`, and return the run and its reviews that are now closed. All are validated first."""
     ctx.require("reviewer")
     if len(entries) > _MAX_RESUMED:
         raise bad_request(Flaw.at(("resume",), f"Send at most {_MAX_RESUMED}."))
@@ -126,7 +126,7 @@ async def _resume(
 
 
 def _ballot(entry: ui.ResumeEntry, review: Review, path: Path) -> Ballot | None:
-    """Only a payload that plainly says so approves, and one with a key that is not understood is refused."""
+    """Convert a `resume` entry to a ballot. Only an explicit yes approves, and an unknown key is refused."""
     vote: dict[Json, Json]
     match payload := False if entry.status == "cancelled" else entry.payload:
         case None:
@@ -150,7 +150,7 @@ def _ballot(entry: ui.ResumeEntry, review: Review, path: Path) -> Ballot | None:
 
 
 async def _is_closed_by(ctx: RequestContext, review: Review, ballot: Ballot | None) -> bool:
-    """A vote that comes again, or after others have decided, changes nothing. The client sees how the run went on."""
+    """Vote, and return whether the review is closed. A repeated or late vote changes nothing and is no error."""
     try:
         return (await cast_vote(ctx, review.id, ballot) if ballot else review).status != "pending"
     except Refused as refused:
@@ -192,7 +192,7 @@ async def _events(ctx: RequestContext, follower: RunFollower, asked: ui.RunAgent
 
 
 def _usage(run: RunState) -> list[ui.TokenUsage] | None:
-    """Only at the run's end, so that a client that adds it up counts nothing twice."""
+    """The run's token usage, reported only at its end so that a client that sums it counts nothing twice."""
     spent = run.end.spent if run.end else ()
     return [
         ui.TokenUsage(model=it.model, input_tokens=it.input_tokens, output_tokens=it.output_tokens) for it in spent

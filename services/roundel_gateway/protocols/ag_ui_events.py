@@ -1,4 +1,4 @@
-"""A run's updates as AG-UI events, in the order that its clients check, and without what the client has already."""
+"""Converts a run's updates to AG-UI events, in the order that clients check, omitting what the client already has."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -16,25 +16,25 @@ Events = Iterator[ui.BaseEvent]
 
 
 class EventWriter:
-    """Is given each update from the run's start. It says nothing until all the `resumed` reviews have been asked."""
+    """Takes each update from the run's start, and emits nothing until all the `resumed` reviews have been requested."""
 
     def __init__(self, run: RunState, messages: Sequence[ui.Message], resumed: Collection[str]) -> None:
         self._run = run
         self._resumed_not_seen = set(resumed)
         said = [it for it in messages if isinstance(it, ui.AssistantMessage)]
         self._had = {it.id: len(it.content or "") for it in said}
-        """By message: how much of the text that is still to come the client has."""
+        """How many characters of each message's upcoming text the client already has."""
         self._calls = {call.id for it in said for call in it.tool_calls or ()}
         self._results = {it.tool_call_id for it in messages if isinstance(it, ui.ToolMessage)}
         self._steps: dict[str, None] = {}
         self._writing: dict[str, None] = {}
         """The ids of the messages that are open."""
         self._turns: dict[str, str] = {}
-        """By agent: the id of its latest message."""
+        """The id of each agent's latest message."""
         self._call_of: dict[str, str | None] = {}
-        """By review."""
+        """The tool call that each review is about."""
         self._revised: dict[int, str] = {}
-        """By request: the id of the message that follows its withdrawn draft."""
+        """The id of the message that replaces each model request's withdrawn draft."""
         self._last_text = ""
 
     def events(self, update: Event | TextDelta) -> list[ui.BaseEvent]:
@@ -46,7 +46,7 @@ class EventWriter:
         return [] if self._resumed_not_seen else [ui.StepStartedEvent(step_name=path) for path in self._steps]
 
     def closing(self) -> Events:
-        """All that must come before the stream's last event."""
+        """The events that must precede the stream's last one."""
         run = self._run
         if run.progress.status == "succeeded" and run.output is not None and not self._was_said():
             yield from self._text(self._id("output"), run.start.target, as_text(run.output))
@@ -72,7 +72,7 @@ class EventWriter:
         )
 
     def _was_said(self) -> bool:
-        """Whether the last message is the output, though that may have been read from it as JSON."""
+        """True if the last message was the run's output, even if that was then parsed as JSON."""
         root = self._run.root
         return self._last_text == as_text(self._run.output) or bool(root.agent and not root.review)
 
@@ -83,7 +83,10 @@ class EventWriter:
         return self._revised.get(request) or self._id(request)
 
     def _written(self, update: TextDelta) -> Events:
-        """The protocol takes no text back, so a draft is marked and closed, and the answer is a new message."""
+        """The events for a text delta.
+
+        AG-UI cannot retract text, so a withdrawn draft is marked, closed and replaced.
+        """
         if update.replaces:
             if (draft := self._message_of(update.request_seq)) in self._writing:
                 del self._writing[draft]

@@ -54,7 +54,7 @@ class _StreamOptions(BaseModel):
 
 
 class _Completion(BaseModel):
-    """The keys that matter. Those of sampling are the definition's to set, and are passed over."""
+    """The request fields that Roundel reads. Sampling settings belong to the definition, and are ignored."""
 
     model: str
     messages: Annotated[list[_Message], Field(min_length=1, max_length=client_messages.MAX_MESSAGES)]
@@ -87,7 +87,7 @@ async def serve(ctx: RequestContext, request: Request, path: str) -> Response:
 
 
 def _as_openai_error(refused: Refused) -> Refused:
-    """Its clients retry a 409, which would change nothing here."""
+    """Map an error to OpenAI's conventions. OpenAI clients retry a 409, which would change nothing here."""
     status = 400 if refused.status in (409, 422) else refused.status
     code = "model_not_found" if refused.code == "not_exposed" else refused.code
     return Refused(status, code, refused.problem.detail, refused.problem.errors)
@@ -141,7 +141,7 @@ def _reject_unsupported(asked: _Completion, target: Agent | Team) -> None:
 
 
 def _turns(messages: list[_Message]) -> list[Turn]:
-    """A client's instructions come first, wherever it has put them."""
+    """Convert messages to turns. The client's instructions go first, wherever it put them."""
     instructions, said = list[Turn](), list[Turn]()
     for nth, message in enumerate(messages):
         content = _content(message.content, ("messages", nth, "content"), with_files=message.role == "user")
@@ -190,7 +190,7 @@ async def _answer(ctx: RequestContext, run: RunState) -> str:
 
 
 async def _chunks(ctx: RequestContext, follower: RunFollower, with_usage: bool) -> Feed:
-    """What is sent cannot be taken back, so only an agent whose text is its answer is sent as it is written."""
+    """Stream a completion. Chunks cannot be retracted, so only an agent whose text is the answer streams live."""
     run, said, between = follower.run, "", ""
 
     def chunk(delta: Json, finish_reason: str | None = None) -> bytes:
@@ -231,7 +231,7 @@ def _envelope(run: RunState, object: str, choices: list[Json]) -> dict[str, Json
 
 
 def _usage(run: RunState) -> Json:
-    """Of all the run's model calls."""
+    """The token usage of all the run's model calls."""
     used, cached = run.progress.usage, sum(each.cached_tokens for each in run.end.spent) if run.end else 0
     return {
         "prompt_tokens": used.input_tokens,

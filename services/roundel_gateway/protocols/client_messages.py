@@ -1,4 +1,4 @@
-"""Makes a run's input, and the history before it, of the messages that a client sends."""
+"""Converts a client's chat messages to a run's input and history."""
 
 import re
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ MAX_MESSAGES = 10_000
 
 
 def instructions(content: Json) -> Turn:
-    """A client's system message has a user's authority. The system prompt is the definition's alone."""
+    """A client's system message as a user turn. Only the definition sets the system prompt."""
     return Turn(role="user", content=f"The application that I am using says:\n{as_text(content)}")
 
 
 def answer(content: Json, calls: list[TurnCall]) -> Turn:
-    """With no calls it equals the answer of the run that gave it, and so is not stored again."""
+    """An assistant turn. Without tool calls it equals the answer that its run stored, and so is not stored again."""
     turn = Turn(role="assistant", content=content)
     return {**turn, "tool_calls": calls} if calls else turn
 
@@ -32,7 +32,7 @@ def attachment(type: str, url: str, name: Json, path: Path) -> Json:
 
 
 def content_of(parts: list[Json]) -> Json:
-    """Texts and attachments as one value: a text if that is all there is."""
+    """Join texts and attachments into one value, which is a string if all are text."""
     return "\n\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
 
 

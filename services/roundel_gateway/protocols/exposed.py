@@ -17,7 +17,7 @@ from roundel_values.json_values import BadValue, parse
 
 
 def not_exposed(name: str) -> Refused:
-    """The same for a definition that is not listed and for one that is not there."""
+    """The 404 for a definition that is unlisted or missing. It does not reveal which."""
     detail = f"No definition {name[:100]!r} is exposed in this workspace. Store it, and list it in `expose`."
     return Refused(404, "not_exposed", detail)
 
@@ -34,7 +34,7 @@ async def definitions(ctx: RequestContext) -> list[StoredDefinition]:
 
 
 async def _stored(ctx: RequestContext, name: str) -> StoredDefinition | None:
-    """The workspace's own, or else the built-in one, as a run would find it."""
+    """The workspace's definition of this name, or else the built-in one, as a run would find it."""
     try:
         return await ask(ctx, GetDefinition(workspace=ctx.workspace, name=name))
     except Refused as refused:
@@ -54,7 +54,7 @@ def output_schema(target: Agent | Team) -> dict[str, Json] | None:
 
 
 def input_from(ctx: RequestContext, target: Agent | Team, content: Json) -> Json:
-    """A message's content as a run's input. Text is read as JSON where the target takes values."""
+    """Convert a message's content to a run's input. Text is parsed as JSON if the target takes structured input."""
     if not isinstance(content, str):
         return content
     if target.input_schema:

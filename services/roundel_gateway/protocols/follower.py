@@ -1,4 +1,4 @@
-"""Follows a run from its first event: its events, its agents' text as it is written, and where it stands."""
+"""Follows a run from its first event, with its agents' streamed text, and describes its status for clients."""
 
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, suppress
@@ -21,35 +21,35 @@ from roundel_models.reasoning import strip_reasoning
 
 
 class TextDelta(NamedTuple):
-    """The next piece of what an agent's model says in one turn. The pieces of a completed turn add up to all of it."""
+    """The next piece of an agent's text in one turn. The pieces of a completed turn add up to its whole text."""
 
     step: str
     request_seq: int
     text: str
     replaces: bool = False
-    """The turn's earlier pieces were reasoning, and no longer count."""
+    """True if the turn's earlier pieces were reasoning, and are withdrawn."""
 
 
 Update: TypeAlias = Event | TextDelta | None
-"""None comes whenever all that is committed has been given, and so about once a second while nothing happens."""
+"""An update from a run. None means "caught up", and repeats about once a second while nothing happens."""
 
 
 class RunFollower:
-    """`run` is folded up to the update that was given last. The caller has checked that the run is its workspace's."""
+    """Follows a run. `run` is its state as of the last update. The caller must have checked the run's workspace."""
 
     def __init__(self, ctx: RequestContext, id: str) -> None:
         self.run = RunState(id)
         self._ctx = ctx
         self._deltas = DeltaTracker(ctx.runtime.bus, id)
         self._given: dict[int, list[str]] = {}
-        """By open request: the pieces of its text."""
+        """The text pieces yielded so far for each open model request."""
 
     def updates(self, *, live_text: bool = False) -> "aclosing[AsyncGenerator[Update, None]]":
-        """They end with the run. Raises `Refused`, also when the gateway drains."""
+        """Iterate over updates until the run ends. Raises `Refused`, including when the gateway shuts down."""
         return aclosing(self._updates(live_text))
 
     async def until(self, holds: Callable[[RunState], bool] | None = None) -> RunState:
-        """The run once it has ended, or once this holds of all that is committed."""
+        """Wait until the run ends, or until `holds` is true of its latest committed state."""
         async with self.updates() as updates:
             async for update in updates:
                 if update is None and holds and holds(self.run):
@@ -105,7 +105,7 @@ class RunFollower:
 
 
 def _answer_in(message: AssistantMessage) -> str:
-    """A turn of signed calls is stored as it came, with any reasoning in its text."""
+    """A message's text without reasoning. A turn with signed tool calls is stored verbatim, so it may have some."""
     is_sealed = message.tool_calls and message.opaque and message.opaque.bound
     return strip_reasoning(message.text).answer if is_sealed else message.text
 
@@ -115,7 +115,7 @@ def pending_reviews(run: RunState) -> list[Review]:
 
 
 def wait_reason(run: RunState) -> str:
-    """As a sentence, or empty while the run works. It tells a model nothing of how to decide a review."""
+    """A sentence on what the run waits for, or "" while it works. It does not tell a model how to decide a review."""
     match run.progress.status:
         case "waiting":
             return f"It waits for a person to decide {', '.join(it.id for it in pending_reviews(run))} in Roundel."
@@ -131,19 +131,19 @@ def wait_reason(run: RunState) -> str:
 
 
 def is_paused_by_bug(run: RunState) -> bool:
-    """Whether a mistake in a workflow's code has paused the run. No client should be left waiting for that."""
+    """True if a bug in a workflow's code has paused the run. No client should be left waiting for the fix."""
     return run.progress.status == "paused" and run.paused_for is not None
 
 
 def text_is_the_answer(run: RunState, step: str) -> bool:
-    """Whether a step's last text will be the run's answer, with no schema, gate or person to judge it first."""
+    """True if a step's last text will be the run's answer, with no schema, gate or person to check it first."""
     if step != run.start.target or not (agent := run.root.agent):
         return False
     return not (agent.definition.output_schema or run.root.checks.gates or run.root.checks.breakpoints)
 
 
 def failure_of(run: RunState) -> Refused:
-    """Why a run that has ended, or needs mending, gave no answer. No client retries a 424."""
+    """The error for a run that failed, was cancelled or is paused by a bug. It is a 424, which clients do not retry."""
     if run.paused_for and not run.ended:
         detail = f"The run {run.id} is still open, and the same request takes it up. {wait_reason(run)}"
         return Refused(424, run.paused_for.code, detail)

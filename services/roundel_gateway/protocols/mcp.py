@@ -32,9 +32,9 @@ from roundel_values.json_values import as_text, digest
 _VERSION = version("roundel")
 _KEY = "roundel/idempotency-key"
 _REPEAT = "roundel_repeat"
-"""An argument of every tool. A model has no other way to say that a call is no retry."""
+"""An extra argument that every tool accepts. A model has no other way to say that a call is not a retry."""
 _CLOSES_ITS_STREAM = "2026-07-28"
-"""From this revision on, a client that stops listening closes the call's stream."""
+"""The first MCP revision in which a client that stops listening closes the call's stream."""
 _INSTRUCTIONS = (
     "Each call is a run in Roundel, which may wait for a person's approval. If a call says that it is still open, or "
     "if it times out, call again with exactly the same arguments. That gets its result, and starts nothing twice."
@@ -46,7 +46,7 @@ Context = ServerRequestContext[Any, Any]
 async def serve(ctx: RequestContext, request: Request, path: str) -> ASGIApp:
     if path:
         raise no_route(request)
-    await model_keys.note(ctx)
+    await model_keys.mark(ctx)
     body = await request.body()
     match message := decode(body or b"null"):
         case {"method": "notifications/cancelled", "params": {"requestId": id}}:
@@ -70,12 +70,12 @@ async def serve(ctx: RequestContext, request: Request, path: str) -> ASGIApp:
 
 
 def _call(ctx: RequestContext, id: Json) -> str:
-    """Two clients of one principal may use the same id, so a cancellation stops nothing."""
+    """An id for a JSON-RPC call. Two clients of one principal may share it, so a cancellation never stops a run."""
     return digest([ctx.workspace, ctx.caller.actor, id])
 
 
 class _Handlers:
-    """Answers one request. Its `message` has kept the digits of its numbers, which the SDK's copy has not."""
+    """Handles one MCP request. `message` keeps its numbers' exact digits, which the SDK's copy loses."""
 
     def __init__(self, ctx: RequestContext, message: Json) -> None:
         self._ctx, self._message = ctx, message
@@ -90,7 +90,7 @@ class _Handlers:
         return types.ListToolsResult(tools=[each.listed() for each in served])
 
     async def call_tool(self, mcp: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        """Whatever a model could put right, or should tell its user, is a result and no error of the protocol."""
+        """Run a tool. Errors that a model could fix, or should report, are results instead of protocol errors."""
         ctx, arguments = self._ctx, dict(self._message["params"].get("arguments") or {})
         call, repeated = _call(ctx, self._message["id"]), arguments.pop(_REPEAT, None)
         try:
@@ -127,7 +127,7 @@ class _Handlers:
         return ServedDefinition((await exposed.definition(self._ctx, name)).definition)
 
     async def _follow(self, mcp: Context, id: str) -> RunState:
-        """Until the run ends, or has stood still for longer than a client is likely to wait."""
+        """Report progress until the run ends, or has been waiting for `expose.wait_seconds`."""
         follower, moved_at = RunFollower(self._ctx, id), monotonic()
         async with follower.updates() as updates:
             async for update in updates:
@@ -154,7 +154,7 @@ def _progress(event: Event) -> str | None:
 
 
 def _result(run: RunState, *, earlier: bool) -> types.CallToolResult:
-    """One that is still open is an error, so that no client takes it for a success."""
+    """A run as a tool result. An open run is an error, so that no client takes it for a success."""
     status, value = run.progress.status, None
     if status == "succeeded":
         texts = [as_text(run.output)]

@@ -32,7 +32,7 @@ class ServedDefinition:
         return types.Tool(name=target.name, description=description, input_schema=takes or {}, output_schema=gives)
 
     def run_for(self, arguments: dict[str, Json]) -> tuple[NewRun, Json]:
-        """With what tells this call from others. The input's own schema is checked as the run starts."""
+        """The run for a call, and the content that identifies the call. The input is validated as the run starts."""
         input: Json = arguments
         if not _is_an_object(_inlined(self.target.input_schema)):
             if arguments.keys() - {"input"} or (self._needs_input and not arguments):
@@ -56,7 +56,7 @@ class ServedTool:
         return types.Tool(name=spec.name, description=spec.description, input_schema=spec.parameters, annotations=hints)
 
     def run_for(self, arguments: dict[str, Json]) -> tuple[NewRun, Json]:
-        """Arguments are held to the schema here, so that a retry cannot hide behind "5" in the place of 5."""
+        """The run for a call, and its identity. Validation is strict, so a retry with "5" for 5 cannot pass as new."""
         if flaws := schema_errors(arguments, self.spec.parameters, formats=False):
             raise invalid("invalid_input", flaws)
         new = run_of_one_call({"tool": self.spec.name}, dict(sorted(arguments.items())))
@@ -72,7 +72,7 @@ def structured(target: Agent | Team, output: Json) -> Json:
 
 
 def _inlined(schema: dict[str, Json] | None) -> dict[str, Json] | None:
-    """A schema that is only a reference to one of its `$defs`, as that of a workflow's model is, as that one."""
+    """Resolve a schema that is only a `$ref` into its own `$defs`, as a workflow's model schema is."""
     match schema:
         case {"$ref": str(reference), "$defs": dict(known), **rest} if rest.keys() <= {"title", "description"}:
             if isinstance(found := known.get(reference.removeprefix("#/$defs/")), dict) and "$defs" not in found:
@@ -85,13 +85,13 @@ def _is_an_object(schema: dict[str, Json] | None) -> bool:
 
 
 def _under(key: str, schema: dict[str, Json], *, required: bool) -> dict[str, Json]:
-    """MCP's schemas are of objects."""
+    """Wrap a schema in an object with one property, since MCP requires object schemas."""
     properties = {key: _moved(schema, f"#/properties/{key}")}
     return {"type": "object", "properties": properties, "required": [key] * required, "additionalProperties": False}
 
 
 def _moved(value: Json, root: str) -> Json:
-    """A schema whose references lead where they did, once it stands at `root`."""
+    """Rewrite a schema's local `$ref`s for its new place at `root`."""
     if isinstance(value, list):
         return [_moved(item, root) for item in value]
     if not isinstance(value, dict):

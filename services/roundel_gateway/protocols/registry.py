@@ -1,4 +1,4 @@
-"""Which protocol is at which path, and how each words a refusal. Its SDK is imported only for what is exposed."""
+"""Maps paths to protocols, and formats each protocol's errors. An SDK is imported only if something is exposed."""
 
 import asyncio
 from collections.abc import Callable
@@ -39,7 +39,7 @@ def _ag_ui_error(refused: Refused) -> Json:
 
 
 def _no_check(exposure: Exposure, name: str) -> None:
-    """For a protocol that needs no SDK."""
+    """Accept any path, for a protocol that has no SDK to import."""
 
 
 def _require_any_exposed(exposure: Exposure, name: str) -> None:
@@ -54,12 +54,15 @@ def _require_exposed(exposure: Exposure, name: str) -> None:
 
 @dataclass
 class Protocol:
-    """An ASGI app behind the door. Its module has `async def serve(visit, request, path)`, which gives the response."""
+    """An ASGI app behind `AuthMiddleware`.
+
+    Its module has `async def serve(ctx, request, path)`, returning a response.
+    """
 
     module: str
     error: Callable[[Refused], Json]
     served: Callable[[Exposure, str], None]
-    """Takes the first part of the path after the protocol's own, and raises `Refused` if nothing is there."""
+    """Checks the first path segment after the protocol's own, and raises `Refused` if nothing is exposed there."""
     _loaded: ModuleType | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -75,7 +78,7 @@ class Protocol:
         return Response(encode(self.error(refused)), refused.status, headers, "application/json")
 
     def last_event(self, refused: Refused) -> bytes:
-        """Ends a stream that is cut short, so that it cannot pass for a whole one."""
+        """The error event that ends an interrupted stream, so that it cannot pass for a complete one."""
         return b"data: %b\n\n" % encode(self.error(refused))
 
 

@@ -1,7 +1,7 @@
-"""Starts the run that a protocol's request asks for, or finds the one that the same request has started.
+"""Starts the run for a protocol request, or finds the run that the same request already started.
 
-Most clients send no idempotency key, so a retry is known by its content. Wherever the same request does get a new run,
-the earlier ones are in that run's lineage, and the write gate asks before a write is repeated.
+Most clients send no idempotency key, so a retry is recognised by its content. When the same request does get a new run,
+the earlier runs are in its lineage, and the write gate asks before a write is repeated.
 """
 
 from collections.abc import Sequence
@@ -32,15 +32,15 @@ _MAX_FOLLOWED = 20
 _MAX_KEY_CHARS = 1000
 
 MaybeLost: TypeAlias = Literal["nothing", "guarded writes", "writes", "anything"]
-"""Of what a run did: for which of it a client may have missed the answer that it was just sent."""
+"""The kinds of run for which a client may have missed a response that was just sent, by what the run did."""
 
 
 _FINGERPRINT_TURNS = 3
-"""A conversation is known by its end, since clients change their instructions and drop their oldest messages."""
+"""How many final turns identify a conversation. Clients change their instructions and drop their oldest messages."""
 
 
 class RunRequest(Contract):
-    """What a run is to begin with."""
+    """The run to start, with the client's conversation history."""
 
     new: NewRun
     history: tuple[Turn, ...] | None = None
@@ -55,7 +55,7 @@ class StartResult(NamedTuple):
 
 
 async def start_by_key(ctx: RequestContext, run_request: RunRequest, key: str) -> StartResult:
-    """For a request with a key of its own, which counts for its caller alone."""
+    """Start or rejoin a run by the request's idempotency key, which is scoped to its caller."""
     ctx.require("member")
     if not 0 < len(key) <= _MAX_KEY_CHARS:
         raise Refused(400, "invalid_request", f"An idempotency key has 1 to {_MAX_KEY_CHARS} characters.")
@@ -71,10 +71,10 @@ async def start_by_content(
     call: str = "",
     maybe_lost: MaybeLost = "nothing",
 ) -> StartResult:
-    """For a request with no key. `content` is equal for two requests that ask the same.
+    """Start or rejoin a run by `content`, which is equal for two requests that ask the same.
 
-    Requests of one `attempt` are retries of each other, and one that is named after the request's last run asks
-    for another. `call` names this request, if its client can cancel it.
+    Requests with one `attempt` are retries of each other. An `attempt` equal to the last run's id asks for a new run.
+    `call` identifies this request, if its client can cancel it.
     """
     ctx.require("member")
     database, request = ctx.runtime.database, bytes.fromhex(_caller_digest(ctx, run_request, content))
@@ -93,18 +93,18 @@ async def start_by_content(
 
 
 async def mark_answered(ctx: RequestContext, run: RunState, call: str = "") -> None:
-    """If the run has ended, that is about to be sent, and so the same request is no retry from now on."""
+    """Record that an ended run's result is being sent, so the same request is no longer a retry."""
     if run.ended and run.started_by == ctx.caller.principal:
         await ctx.runtime.database.rows(SQL["note_answered"], run.id, call)
 
 
 async def mark_abandoned(ctx: RequestContext, call: str) -> None:
-    """The call's client has stopped listening, so the same request is its retry."""
+    """Record that a call's client stopped listening, so the same request counts as its retry."""
     await ctx.runtime.database.rows(SQL["note_abandoned"], call)
 
 
 async def erase_run(runtime: Runtime, workspace: str, run: str) -> None:
-    """A request is still remembered for its earlier runs, whose writes it must not repeat."""
+    """Forget an erased run. Its request falls back to its earlier runs, whose writes it must still not repeat."""
     for request, follows in await runtime.database.rows(SQL["requests_of_run"], run):
         firsts = [first for id in follows if id != run for first in await runtime.log.read_each([(id, 1)])]
         if left := [first.stream for first in firsts if first.payload]:
@@ -144,7 +144,7 @@ async def _unless_erased(ctx: RequestContext, id: str) -> RunState | None:
 
 
 def _is_retry_of(run: RunState, answered: bool, maybe_lost: MaybeLost) -> bool:
-    """Whether the same request is a retry of this run's. One that only read goes stale, and may be made again."""
+    """True if the same request should get this run again. A run that only read goes stale, and may be repeated."""
     if not run.ended_at or (not answered and (run.ledger.writes or run.reviews)):
         return True
     calls = [it for it in run.ledger.calls_of(run.id) if it.outcome != "failed"]
@@ -158,7 +158,7 @@ def _is_retry_of(run: RunState, answered: bool, maybe_lost: MaybeLost) -> bool:
 
 
 def _is_guarded(run: RunState, call: EarlierCall) -> bool:
-    """Whether a person would be asked if this write, or this rejected call, came again."""
+    """True if the write gate would ask a person before repeating this write or rejected call."""
     if call.outcome != "completed":
         return True
     step = run.steps[call.step]
@@ -166,13 +166,16 @@ def _is_guarded(run: RunState, call: EarlierCall) -> bool:
 
 
 def _lineage(latest: Row, run: RunState | None) -> list[str]:
-    """The first, which made the writes that the others may only have been asked about, and the last few."""
+    """The earlier runs for the write gate: the first, which made the original writes, and the last few."""
     runs = [*latest["follows"], *([run.id] if run and run.ledger.calls_of(run.id) else [])]
     return runs[:1] + runs[1:][1 - _MAX_FOLLOWED :]
 
 
 async def _previous_run(database: Database, scope: Json, history: Sequence[Turn]) -> str | None:
-    """None for an opening that several have made: erasing one's run must take nothing from another's."""
+    """The run of a conversation's last request, so that its history need not be stored again.
+
+    None for an opening that several runs share: erasing one conversation's run must take nothing from another's.
+    """
     if (asked := max((nth for nth, turn in enumerate(history) if turn["role"] == "user"), default=None)) is None:
         return None
     for mark in _fingerprints(scope, history[: asked + 1]):
@@ -183,12 +186,12 @@ async def _previous_run(database: Database, scope: Json, history: Sequence[Turn]
 
 
 async def _remember_conversation(database: Database, scope: Json, turns: Sequence[Turn], run: str) -> None:
-    """`turns` end with the run's input."""
+    """Record that `run` stores a conversation. `turns` end with the run's input."""
     await database.rows(SQL["note_conversation"], _fingerprints(scope, turns), run)
 
 
 def _fingerprints(scope: Json, turns: Sequence[Turn]) -> list[bytes]:
-    """With the last message and, for a client that adds to that one only while it is the last, without it."""
+    """Hashes of a conversation's end, with and without its last message, which some clients extend while it is last."""
     ends = [turns, *([turns[:-1]] if _count_answers(turns) > 1 else [])]
     return [bytes.fromhex(digest([scope, each[-_FINGERPRINT_TURNS:]])) for each in ends]
 

@@ -1,4 +1,4 @@
-"""What the protocols share of HTTP: reading a body, waiting while the client does, and server-sent events."""
+"""HTTP functions that the protocols share: parsing a body, noticing a disconnect, and server-sent events."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -33,7 +33,7 @@ def bad_request(*flaws: Flaw) -> Refused:
 
 
 async def body_of(request: Request, model: type[M]) -> M:
-    """The door has checked that it is JSON, if there is any."""
+    """Validate a POST's body as `model`. `AuthMiddleware` has already checked that it is JSON."""
     require_method(request, "POST")
     if not isinstance(value := decode(await request.body() or b"null"), dict):
         raise bad_request(Flaw.at((), "Send a JSON object."))
@@ -44,7 +44,7 @@ async def body_of(request: Request, model: type[M]) -> M:
 
 
 def with_body(body: bytes, receive: Receive) -> Receive:
-    """For an app further in, once the body has been read."""
+    """A `receive` that gives an inner ASGI app a body which has already been read."""
     waiting: list[Message] = [{"type": "http.request", "body": body}]
 
     async def receive_again() -> Message:
@@ -54,7 +54,7 @@ def with_body(body: bytes, receive: Receive) -> Receive:
 
 
 async def while_connected(request: Request, work: Awaitable[T]) -> T:
-    """Gives up the wait when the client goes. The body must have been read."""
+    """Await `work`, and cancel it if the client disconnects. The request's body must have been read."""
     working, gone = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait((working, gone), return_when=asyncio.FIRST_COMPLETED)

@@ -1,1 +1,1 @@
-"""One module for each resource."""
+"""The FastAPI routers, one module for each resource."""

@@ -1,4 +1,4 @@
-"""A bundle's archive, as the body of a request."""
+"""Reads a bundle's archive from a request body, for the plugin and marketplace routes."""
 
 import asyncio
 from base64 import b64encode

@@ -25,19 +25,19 @@ async def create_batch(ctx: Member, new: NewBatch, idempotency_key: IdempotencyK
 
 @router.get("", response_model=Page[Batch])
 async def list_batches(ctx: Viewer, limit: Limit = 100, after: After = 0) -> Response:
-    """Those that are running or ended in the last 30 days, newest first."""
+    """List the batches that are running or ended in the last 30 days, newest first."""
     return reply(await ask(ctx, ListBatches(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.get("/{id}", response_model=Batch)
 async def get_batch(ctx: Viewer, id: str) -> Response:
-    """How far a batch has come."""
+    """Get a batch and its progress."""
     return reply(await ask(ctx, GetBatch(workspace=ctx.workspace, id=checked_id("batch", id))))
 
 
 @router.post("/{id}/cancel", response_model=Batch)
 async def cancel_batch(ctx: Member, id: str) -> Response:
-    """Act on no more of its runs. What it has done stands. One that has ended is given as it is."""
+    """Stop a batch. What it has done stands, and one that has ended is returned unchanged."""
     if (await ask(ctx, GetBatch(workspace=ctx.workspace, id=checked_id("batch", id)))).action == "erase":
         ctx.require("admin")
     return reply(await ask(ctx, CancelBatch(workspace=ctx.workspace, id=id)))

@@ -12,7 +12,10 @@ router = APIRouter(prefix="/v1/checkpoints", tags=["history"])
 
 @router.get("", response_model=Page[CheckpointContents])
 async def list_checkpoints(ctx: AdminKey, after: After = 0) -> Response:
-    """All that an auditor needs to verify the whole log, with no event's data. For the admin key."""
+    """List checkpoints with everything that an auditor needs to verify the log, but no event data.
+
+    Needs the admin key.
+    """
     if not after:
         await ctx.gateway.checkpoints.catch_up()
     return reply(await ctx.gateway.checkpoints.covers(after))
@@ -20,7 +23,7 @@ async def list_checkpoints(ctx: AdminKey, after: After = 0) -> Response:
 
 @router.get("/latest", response_model=Checkpoint)
 async def latest_checkpoint(ctx: AdminKey) -> Response:
-    """A checkpoint of all that is in the log now, to keep elsewhere. For the admin key."""
+    """Get a checkpoint of the whole log as it is now, to store elsewhere. Needs the admin key."""
     await ctx.gateway.checkpoints.catch_up()
     if (checkpoint := await ctx.gateway.checkpoints.latest()) is None:
         raise Refused(404, "checkpoint_not_found", "Nothing is signed yet. Is ROUNDEL_SIGNING_KEY set for the gateway?")

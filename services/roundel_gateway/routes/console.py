@@ -1,4 +1,4 @@
-"""Sign-in links, the health of the services, and where two runs part."""
+"""Routes for the console: sign-in links, service health, and comparing two runs."""
 
 import asyncio
 
@@ -30,12 +30,12 @@ _MAX_COMPARED_BYTES = 32 * 1024 * 1024
 class Comparison(Contract):
     difference: Difference | None
     incomplete: str | None = omit_empty(None)
-    """Why their prompts were not compared."""
+    """Why the two runs' prompts were not compared."""
 
 
 @router.post("/console/links", status_code=201, response_model=SignInLink)
 async def issue_link(ctx: Viewer, request: Request) -> Response:
-    """Make a link that signs one browser in to the console as this key, within ten minutes."""
+    """Create a link that signs one browser in to the console as this key. It is valid for ten minutes."""
     if ctx.person:
         raise Refused(403, "forbidden", "A link stands for a key. Open the console, and sign in there.")
     if ctx.caller.via or "session" in request.scope:
@@ -46,7 +46,7 @@ async def issue_link(ctx: Viewer, request: Request) -> Response:
 
 @router.get("/services", response_model=Page[ServiceHealth])
 async def list_services(ctx: Viewer) -> Response:
-    """Each service that has ever run on this database, and whether it answers now."""
+    """List every service that has run on this database, and whether it responds now."""
 
     async def check(name: str) -> ServiceHealth:
         try:
@@ -61,7 +61,7 @@ async def list_services(ctx: Viewer) -> Response:
 
 @router.get("/runs/{id}/diff/{other}", response_model=Comparison)
 async def compare_runs(ctx: Viewer, id: str, other: str) -> Response:
-    """Where two runs part, as `roundel diff` finds it."""
+    """Find the first difference between two runs, as `roundel diff` does."""
     one, another = [await _recording(ctx, checked_id("run", each)) for each in (id, other)]
     difference = await asyncio.to_thread(first_difference, one, another)
     return reply(Comparison(difference=difference, incomplete=one.incomplete or another.incomplete))

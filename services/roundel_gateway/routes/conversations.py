@@ -1,4 +1,4 @@
-"""What models were given and said: the prompt behind a request, a thread's messages, and the models themselves."""
+"""Prompts, threads and their messages, and the configured models."""
 
 import asyncio
 import re
@@ -30,7 +30,7 @@ from roundel_store.log import LAST_SEQ
 router = APIRouter(prefix="/v1", tags=["conversations"])
 
 _CURSOR_STRIDE = 10**7
-"""A cursor is a run's place in its thread times this, and the number of its messages that were given."""
+"""A message cursor is the run's index in its thread times this number, plus the message's index in the run."""
 _PAGE_CHARS = 8 * 1024 * 1024
 
 
@@ -45,9 +45,9 @@ async def get_prompt(
     seq: int,
     neutral: Annotated[bool, Query(description="In Roundel's own form, which is the same for all providers.")] = False,
 ) -> Response:
-    """The body of the request that a `model.requested` stands for, exactly as its provider was sent it.
+    """Get the exact request body that the provider was sent for a `model.requested` event.
 
-    If earlier turns have been erased since, only the neutral form is given, and its `incomplete` says so.
+    If earlier turns have been erased since, only the neutral form is available, and its `incomplete` says so.
     """
     await run_reader.head_of(ctx, checked_id("run", id))
     log = ctx.runtime.log
@@ -83,13 +83,13 @@ async def list_threads(
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """Threads, first the one whose last run is the newest."""
+    """List threads, the one with the newest run first."""
     return reply(await ask(ctx, ListThreads(workspace=ctx.workspace, target=target, limit=limit, after=after)))
 
 
 @router.get("/threads/{id:path}/messages", response_model=Page[ThreadMessage])
 async def get_thread_messages(ctx: Viewer, id: str, limit: Limit = 100, after: After = 0) -> Response:
-    """A thread's conversation, oldest first."""
+    """List a thread's messages, oldest first."""
     series = thread_key(ctx.workspace, id) if re.fullmatch(THREAD_PATTERN, id) else b""
     start, given = divmod(after, _CURSOR_STRIDE)
     runs = await ctx.runtime.log.series(series, limit + 1, min(start, LAST_SEQ))
@@ -120,7 +120,7 @@ def _as_listed(message: Message, author: Author, run: str) -> ThreadMessage:
 
 @router.get("/models", response_model=Page[ModelView])
 async def list_models(ctx: Viewer, limit: Limit = 1000, after: After = 0) -> Response:
-    """The configured models, each with its window, prices, abilities, health and breaker."""
+    """List the configured models, each with its context window, prices, abilities, health and circuit breaker."""
     models = (await ask(ctx, ListModels())).items
     next = str(after + limit) if after + limit < len(models) else None
     return reply(Page[ModelView](items=models[after : after + limit], next=next))

@@ -25,33 +25,33 @@ Document = Annotated[dict[str, Json], Body(description="An agent or a team, with
 
 @router.get("/definitions", response_model=Page[StoredDefinition])
 async def list_definitions(ctx: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
-    """The latest version of each, by name."""
+    """List the latest version of each definition, by name."""
     return reply(await ask(ctx, requests.ListDefinitions(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.put("/definitions", response_model=Page[Applied])
 async def apply_definitions(ctx: Member, body: DefinitionSet) -> Response:
-    """Store several that may refer to each other: all of them, or none."""
+    """Store several definitions, which may refer to each other, atomically."""
     command = requests.ApplyDefinitions(caller=ctx.caller, documents=body.definitions, project=body.project)
     return reply(await ask(ctx, command))
 
 
 @router.post("/definitions/validate", response_model=Validation)
 async def validate_definition(ctx: Viewer, document: Document) -> Response:
-    """Check one as if to store it."""
+    """Validate a definition without storing it."""
     found = await ask(ctx, requests.ValidateDefinitions(workspace=ctx.workspace, documents=(document,)))
     return reply(Validation(valid=found.valid, errors=_without_list_prefix(found.errors)))
 
 
 @router.get("/definitions/{name}", response_model=StoredDefinition)
 async def get_definition(ctx: Viewer, name: str) -> Response:
-    """The latest version."""
+    """Get a definition's latest version."""
     return reply(await ask(ctx, requests.GetDefinition(workspace=ctx.workspace, name=checked_id("definition", name))))
 
 
 @router.put("/definitions/{name}", response_model=StoredDefinition)
 async def put_definition(ctx: Member, name: str, document: Document) -> Response:
-    """Store one. It gets a new version only if it has changed. Runs that have begun keep what they had."""
+    """Store a definition. It gets a new version only if it changed. Runs that have started keep their version."""
     if not document:
         raise invalid("invalid_definition", [Flaw.at((), f"The definition is empty. {WHAT_A_DEFINITION_HOLDS}")])
     if document.setdefault("name", name) != name:
@@ -67,13 +67,13 @@ async def put_definition(ctx: Member, name: str, document: Document) -> Response
 
 @router.delete("/definitions/{name}", status_code=204)
 async def delete_definition(ctx: Member, name: str) -> None:
-    """Delete one; 409 while another uses it. Its versions stay."""
+    """Delete a definition, but keep its versions. Returns 409 while another uses it."""
     await ask(ctx, requests.DeleteDefinition(caller=ctx.caller, name=checked_id("definition", name)))
 
 
 @router.get("/definitions/{name}/versions", response_model=Page[StoredDefinition])
 async def list_versions(ctx: Viewer, name: str, limit: Limit = 100, after: AfterSeq = 0) -> Response:
-    """Oldest first."""
+    """List a definition's versions, oldest first."""
     query = requests.ListVersions(
         workspace=ctx.workspace, name=checked_id("definition", name), limit=limit, after=after
     )
@@ -82,13 +82,13 @@ async def list_versions(ctx: Viewer, name: str, limit: Limit = 100, after: After
 
 @router.get("/built-in-definitions", response_model=Page[Definition])
 async def list_built_in_definitions(ctx: Viewer) -> Response:
-    """Those that come with Roundel, by name. A stored definition of the same name takes the place of one."""
+    """List the definitions that come with Roundel, by name. A stored definition of the same name overrides one."""
     return reply(await ask(ctx, requests.ListBuiltInDefinitions()))
 
 
 @router.get("/tools", response_model=Page[ToolSpec])
 async def list_tools(ctx: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
-    """The tools that the tools service offers, and those of the workspace's enabled plugins, by name."""
+    """List the tools of the tools service and of the workspace's enabled plugins, by name."""
     by_name = await known_tools(ctx)
     tools = [by_name[name] for name in sorted(by_name) if name > after]
     return reply(Page[ToolSpec](items=tuple(tools[:limit]), next=tools[limit - 1].name if len(tools) > limit else None))
@@ -102,5 +102,5 @@ async def known_tools(ctx: RequestContext) -> dict[str, ToolSpec]:
 
 
 def _without_list_prefix(flaws: Sequence[Flaw]) -> tuple[Flaw, ...]:
-    """Without the `definitions[0]` that their places begin with."""
+    """Strip `definitions[0]` from the paths of validation errors."""
     return tuple(Flaw.at(flaw.path[2:], flaw.message) for flaw in flaws)

@@ -62,7 +62,7 @@ _FORM = {
 
 
 class _Fields(StrictContract):
-    """Of a form, besides its files."""
+    """The fields of an upload form, other than its files."""
 
     collection: Name = DEFAULT_COLLECTION
     id: tuple[str, ...] = ()
@@ -101,43 +101,43 @@ async def ingest_documents(
 async def list_documents(
     ctx: Viewer, collection: Name = DEFAULT_COLLECTION, limit: Limit = 100, after: AfterId = ""
 ) -> Response:
-    """By id."""
+    """List a collection's documents, by id."""
     query = requests.ListDocuments(workspace=ctx.workspace, collection=collection, limit=limit, after=after)
     return reply(await ask(ctx, query))
 
 
 @router.get("/documents/{id:path}", response_model=WholeDocument)
 async def get_document(ctx: Viewer, id: str, collection: Name = DEFAULT_COLLECTION) -> Response:
-    """With its passages."""
+    """Get a document, with its passages."""
     return reply(await _ask(ctx, requests.GetDocument(workspace=ctx.workspace, collection=collection, id=_id(id))))
 
 
 @router.delete("/documents/{id:path}", status_code=204)
 async def delete_document(ctx: Member, id: str, collection: Name = DEFAULT_COLLECTION) -> None:
-    """Remove it from search, the graph and the vector store."""
+    """Delete a document from search, the graph and the vector store."""
     await _ask(ctx, requests.DeleteDocument(caller=ctx.caller, collection=collection, id=_id(id)))
 
 
 @router.get("/collections", response_model=Page[Collection])
 async def list_collections(ctx: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
-    """By name, each with its size and its embedder."""
+    """List collections by name, each with its size and embedder."""
     return reply(await ask(ctx, requests.ListCollections(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.delete("/collections/{name}", status_code=204)
 async def delete_collection(ctx: Member, name: str) -> None:
-    """With all its documents."""
+    """Delete a collection and all its documents."""
     await _ask(ctx, requests.DeleteCollection(caller=ctx.caller, name=checked_id("collection", name)))
 
 
 @router.post("/search", response_model=Hits)
 async def search_documents(ctx: Viewer, search: Search) -> Response:
-    """The passages that best match a query, each with its document and place."""
+    """Find the passages that best match a query, each with its document and location."""
     return reply(await _ask(ctx, requests.SearchDocuments(workspace=ctx.workspace, search=search)))
 
 
 async def _ask(ctx: RequestContext, request: BusRequest[R], seconds: float | None = None) -> R:
-    """For what may take long, as when a model must first be loaded."""
+    """Ask the memory service with a long timeout, since it may have to load a model first."""
     timeout = seconds or ctx.runtime.settings.memory_seconds
     return await ctx.runtime.asker.ask(request, timeout=timeout, patience=NO_LISTENER_SECONDS)
 

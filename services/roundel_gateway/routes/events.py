@@ -30,7 +30,10 @@ async def get_run_events(
     deltas: Annotated[bool, Query(description="In a stream, also answers as they are written.")] = False,
     last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ)] = None,
 ) -> Response:
-    """With `Accept: text/event-stream`: the history and then live, to the run's end. `Last-Event-ID` wins."""
+    """List a run's events.
+
+    With `Accept: text/event-stream`, stream them live until the run ends. `Last-Event-ID` overrides `after`.
+    """
     log = ctx.runtime.log
     head = await run_reader.head_of(ctx, checked_id("run", id))
     after = after if last_event_id is None else last_event_id
@@ -55,7 +58,7 @@ async def get_events(
     after: After = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=LAST_POSITION)] = None,
 ) -> Response:
-    """The workspace's whole log after a position, as JSON or as a stream. `next` is never null."""
+    """List or stream the workspace's events after a position. `next` is never null."""
     if workspace:
         ctx.require_admin_key()
     log, scope = ctx.runtime.log, None if workspace else ctx.workspace
@@ -72,7 +75,7 @@ async def get_events(
 
 @router.get("/events/{position}", response_model=CloudEvent)
 async def get_event(ctx: Viewer, position: int) -> Response:
-    """One event. This is where the `dataref` of an event that was too large for NATS leads."""
+    """Get one event. The `dataref` of an event that was too large for NATS points here."""
     scope = ctx.workspace if ctx.key else None
     if 0 < position <= LAST_POSITION:
         for record in (await ctx.runtime.log.read_log(position - 1, position, workspace=scope)).records:

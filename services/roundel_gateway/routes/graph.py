@@ -18,7 +18,7 @@ Text = Annotated[str, Query(max_length=MAX_QUERY_CHARS)]
 
 @router.get("", response_model=GraphSummary)
 async def summarise_graph(ctx: Viewer) -> Response:
-    """How many documents and runs it was drawn from, and how many are still to be read."""
+    """Count the documents and runs that the graph was built from, and those still to be read."""
     return reply(await ask(ctx, SummariseGraph(workspace=ctx.workspace)))
 
 
@@ -30,7 +30,7 @@ async def search_graph(
     limit: Limit = 100,
     after: Annotated[int, Query(ge=0, le=100_000, description="The `next` of the page before.")] = 0,
 ) -> Response:
-    """The nodes whose names best match a query. With none, the most mentioned."""
+    """Find the nodes whose names best match a query, or without one the most mentioned."""
     search = SearchGraph(workspace=ctx.workspace, query=query, type=type, limit=limit, after=after)
     return reply(await ask(ctx, search))
 
@@ -39,17 +39,17 @@ async def search_graph(
 async def get_neighbours(
     ctx: Viewer, node: Node, hops: Annotated[int, Query(ge=1, le=3)] = 1, limit: Limit = 50
 ) -> Response:
-    """The node, first, and what its heaviest edges lead to."""
+    """Get a node, followed by the neighbours that its heaviest edges lead to."""
     return reply(await ask(ctx, GetNeighbours(workspace=ctx.workspace, node=node, hops=hops, limit=limit)))
 
 
 @router.get("/context", response_model=Subgraph)
 async def get_graph_context(ctx: Viewer, query: Text, limit: Limit = 50) -> Response:
-    """What lies within two hops of the nodes that a text names."""
+    """Get the subgraph within two hops of the nodes that a text names."""
     return reply(await ask(ctx, GetGraphContext(workspace=ctx.workspace, query=query, limit=limit)))
 
 
 @router.get("/path", response_model=Subgraph)
 async def find_path(ctx: Viewer, source: Node, target: Node) -> Response:
-    """A path of the fewest edges, in order, whichever way they point. Empty if there is none of eight or fewer."""
+    """Find a shortest path, ignoring edge direction. It is empty if there is none of up to eight edges."""
     return reply(await ask(ctx, FindPath(workspace=ctx.workspace, source=source, target=target)))

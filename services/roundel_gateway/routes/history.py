@@ -30,7 +30,7 @@ _LINES: dict[str, Any] = {"content": {exports.MEDIA_TYPE: {"schema": {"type": "s
 
 
 async def _signed_end(ctx: RequestContext, id: str) -> tuple[Head, Proof | None]:
-    """Where a run stands, and the proof of that. An open run may have gone on by the time that it was signed."""
+    """A run's head and its proof. An open run may have advanced by the time that it was signed."""
     head = await run_reader.head_of(ctx, checked_id("run", id))
     proof = await ctx.gateway.checkpoints.proof_of(id, head.seq)
     later = await ctx.runtime.log.read_each([(id, proof.signed.seq)]) if proof and proof.signed.seq > head.seq else ()
@@ -43,7 +43,7 @@ async def verify_run(
     id: str,
     head: Annotated[str | None, Query(pattern=HEAD_PATTERN, description="A `head` that was kept elsewhere.")] = None,
 ) -> Response:
-    """Check the run's hash chain. A broken one is a 200 too, with `valid` false and the first bad event."""
+    """Verify a run's hash chain. A broken chain also returns 200, with `valid` false and the first bad event."""
     end, proof = await _signed_end(ctx, id)
     log, verifier = ctx.runtime.log, ChainVerifier(id, head)
     async for records in log.pages(id, until=end.seq):
@@ -70,7 +70,7 @@ async def verify_run(
 
 @router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
 async def export_run(ctx: Viewer, id: str) -> Response:
-    """The run so far as JSON Lines, with all that is needed to verify, replay or import it."""
+    """Export a run as JSON Lines, with everything needed to verify, replay or import it."""
     head, proof = await _signed_end(ctx, id)
     try:
         whole, (first,) = await run_reader.history_of(ctx, id), await ctx.runtime.log.read_each([(id, 1)])
@@ -101,14 +101,14 @@ async def export_run(ctx: Viewer, id: str) -> Response:
 
 
 def _refuse_viewer_if_secret(ctx: RequestContext, payloads: list[bytes | None]) -> None:
-    """An export cannot be masked, since its hashes cover the exact bytes."""
+    """Refuse a viewer an export that has secrets. It cannot be masked, since its hashes cover the exact bytes."""
     if ctx.caller.role == "viewer" and any(each and masked(each) is not each for each in payloads):
         raise Refused(403, "forbidden", "The run has fields named like secrets. To export it needs the role reviewer.")
 
 
 @router.post("/import", status_code=201, response_model=RunView, openapi_extra={"requestBody": _LINES})
 async def import_run(ctx: Admin, request: Request) -> Response:
-    """Take in an export of a run that has ended: all of it, or none. It sets off no trigger or webhook."""
+    """Import an ended run's export, atomically. It sets off no trigger or webhook."""
     id = await run_import.import_export(ctx, await request.body())
     response = reply(await run_reader.view_of(ctx, await run_reader.wait_until_idle(ctx, id, 0)), 201)
     response.headers["Location"] = f"/v1/runs/{id}"
@@ -121,7 +121,7 @@ async def erase_run(
     id: str,
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for every service.")] = 15,
 ) -> Response:
-    """Erase the payloads of a run that has ended, for good. Its chain still verifies, and its usage still counts."""
+    """Permanently erase an ended run's payloads. Its hash chain still verifies, and its usage still counts."""
     await run_reader.head_of(ctx, checked_id("run", id))
     await ask(ctx, EraseRun(caller=ctx.caller, run=id))
     give_up = monotonic() + wait
@@ -134,5 +134,5 @@ async def erase_run(
 
 @router.get("/{id}/erasure", response_model=Erasure)
 async def get_erasure(ctx: Viewer, id: str) -> Response:
-    """How far the run's erasure has come, and what derives from the run."""
+    """Get the progress of a run's erasure, and what derives from the run."""
     return reply((await erasures.read(ctx.runtime.log, ctx.workspace, checked_id("run", id)))[1])

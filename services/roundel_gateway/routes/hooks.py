@@ -27,7 +27,7 @@ async def call_hook(
 ) -> Response:
     """Start a workflow that has a webhook trigger, with the body as its input. Idempotency keys are per hook.
 
-    One of the `hooks` in `roundel.yaml` takes its provider's signature in the place of a key, and answers with an `id`.
+    A hook in `roundel.yaml` takes its provider's signature instead of an API key, and returns only an `id`.
     """
     stored = await ask(ctx, GetDefinition(workspace=ctx.workspace, name=checked_id("definition", name)))
     trigger = trigger_of(stored.definition)

@@ -17,7 +17,7 @@ router = APIRouter(prefix="/v1/memories", tags=["memories"])
 
 @router.post("", status_code=201, response_model=Memory)
 async def remember(ctx: Member, new: NewMemory, idempotency_key: IdempotencyKey = None) -> Response:
-    """Keep a memory. A repeated `Idempotency-Key` gives the same one; with another body, 409."""
+    """Store a memory. A repeated `Idempotency-Key` returns the same memory, or 409 with another body."""
     id = memory_id(idempotency_key) if idempotency_key else None
     memory = await ask(ctx, Remember(caller=ctx.caller, new=new, id=id, once=True))
     response = reply(memory, 201)
@@ -35,7 +35,7 @@ async def list_memories(
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """The last written first."""
+    """List memories, the most recently written first."""
     query = ListMemories(
         workspace=ctx.workspace, kind=kind, tags=tuple(tag or ()), owner=owner, run=run, limit=limit, after=after
     )
@@ -44,13 +44,13 @@ async def list_memories(
 
 @router.post("/recall", response_model=Recalled)
 async def recall(ctx: Viewer, search: MemorySearch) -> Response:
-    """The memories that best match a query, with parts of the project's notes file among them."""
+    """Find the memories, and the parts of the project's notes file, that best match a query."""
     return reply(await ask(ctx, RecallMemories(workspace=ctx.workspace, search=search, principal=reader_of(ctx))))
 
 
 @router.get("/{id}", response_model=Memory)
 async def get_memory(ctx: Viewer, id: str) -> Response:
-    """404 once it has expired, or if it is another person's own."""
+    """Get a memory. Returns 404 if it has expired or is another person's own."""
     memory = await ask(ctx, GetMemory(workspace=ctx.workspace, id=checked_id("memory", id)))
     if not may_see(ctx, memory):
         raise not_found("memory", id)
@@ -59,11 +59,11 @@ async def get_memory(ctx: Viewer, id: str) -> Response:
 
 @router.put("/{id}", response_model=Memory)
 async def put_memory(ctx: Member, id: Annotated[str, Path(pattern=NAME_PATTERN)], new: NewMemory) -> Response:
-    """Replace a memory, or keep one under an id of your choosing."""
+    """Replace a memory, or create one with an id of your choice."""
     return reply(await ask(ctx, Remember(caller=ctx.caller, new=new, id=id)))
 
 
 @router.delete("/{id}", status_code=204)
 async def delete_memory(ctx: Member, id: str, purge: bool = False) -> None:
-    """Snapshots that people took still hold it. With `purge`, nothing does."""
+    """Delete a memory. Snapshots that people took still hold it, unless you set `purge`."""
     await ask(ctx, DeleteMemory(caller=ctx.caller, id=checked_id("memory", id), purge=purge))

@@ -40,32 +40,32 @@ async def create_plan(ctx: Member, new: NewPlan, idempotency_key: IdempotencyKey
 
 @router.get("", response_model=Page[Plan])
 async def list_plans(ctx: Viewer, status: PlanStatus | None = None, limit: Limit = 100, after: After = 0) -> Response:
-    """Newest first."""
+    """List plans, newest first."""
     return reply(await ask(ctx, ListPlans(workspace=ctx.workspace, status=status, limit=limit, after=after)))
 
 
 @router.get("/{id}", response_model=Plan)
 async def get_plan(ctx: Viewer, id: str) -> Response:
-    """With its run, once it has one."""
+    """Get a plan, with its run once it has one."""
     return reply(await ask(ctx, GetPlan(workspace=ctx.workspace, id=_checked_id(id))))
 
 
 @router.put("/{id}", response_model=Plan)
 async def edit_plan(ctx: Member, id: str, edit: PlanEdit) -> Response:
-    """Replace its team with another, which is validated. It does not run yet. 409 once it is decided."""
+    """Validate and replace a plan's team, without running it. Returns 409 once the plan is decided."""
     return reply(await ask(ctx, EditPlan(caller=ctx.caller, id=_checked_id(id), edit=edit)))
 
 
 @router.post("/{id}/accept", response_model=Plan)
 async def accept_plan(ctx: Member, id: str, acceptance: Acceptance | None = None) -> Response:
-    """Start its run. A repeat gives the same run. 409 if it was rejected, or for a stale `digest`."""
+    """Accept a plan and start its run. A repeat returns the same run. 409 if it was rejected or `digest` is stale."""
     digest = acceptance.digest if acceptance else None
     return reply(await ask(ctx, AcceptPlan(caller=ctx.caller, id=_checked_id(id), digest=digest)))
 
 
 @router.post("/{id}/reject", response_model=Plan)
 async def reject_plan(ctx: Member, id: str) -> Response:
-    """See that it never runs. 409 once it is decided."""
+    """Reject a plan, so that it never runs. Returns 409 once it is decided."""
     return reply(await ask(ctx, RejectPlan(caller=ctx.caller, id=_checked_id(id))))
 
 

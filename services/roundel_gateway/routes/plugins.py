@@ -26,7 +26,7 @@ AfterId = Annotated[str, Query(max_length=255, description="The `next` of the pa
 
 @router.get("", response_model=Page[Plugin])
 async def list_plugins(ctx: Viewer, limit: Limit = 100, after: AfterId = "") -> Response:
-    """Those that are installed or available, and the project's invalid ones with their errors, by id."""
+    """List installed and available plugins by id, including the project's invalid ones with their errors."""
     return reply(await ask(ctx, requests.ListPlugins(workspace=ctx.workspace, limit=limit, after=after)))
 
 
@@ -44,13 +44,13 @@ async def upload_plugin(
 
 @router.get("/{id}", response_model=Plugin)
 async def get_plugin(ctx: Viewer, id: str) -> Response:
-    """With its manifest and its grants."""
+    """Get a plugin, with its manifest and grants."""
     return reply(await ask(ctx, requests.GetPlugin(caller=ctx.caller, id=_checked_id(id))))
 
 
 @router.get("/{id}/dependents", response_model=Dependents)
 async def get_dependents(ctx: Viewer, id: str) -> Response:
-    """The definitions, schedules and hooks that cannot run while this installed plugin is disabled or uninstalled."""
+    """List the definitions, schedules and hooks that cannot run if this plugin is disabled or uninstalled."""
     return reply(await ask(ctx, requests.GetDependents(caller=ctx.caller, id=_checked_id(id))))
 
 
@@ -67,25 +67,25 @@ async def install_plugin(ctx: Admin, id: str, options: Installing | None = None)
 
 @router.post("/{id}/enable", response_model=Plugin)
 async def enable_plugin(ctx: Admin, id: str) -> Response:
-    """Its tools, actions and definitions appear in the workspace."""
+    """Enable a plugin, which adds its tools, actions and definitions to the workspace."""
     return await _switch(ctx, id, "enabled")
 
 
 @router.post("/{id}/disable", response_model=Plugin)
 async def disable_plugin(ctx: Admin, id: str) -> Response:
-    """They go, at once, for runs that have begun too. Its grants and its values stay."""
+    """Disable a plugin immediately, even for runs in progress. Its grants and stored values are kept."""
     return await _switch(ctx, id, "disabled")
 
 
 @router.put("/{id}/grants", response_model=Plugin)
 async def grant_plugin(ctx: Admin, id: str, body: Grants) -> Response:
-    """Grant and revoke, by giving all that it is to have. Calls in flight are held to it too."""
+    """Replace a plugin's granted permissions. The change also applies to calls in progress."""
     return reply(await ask(ctx, requests.GrantPlugin(caller=ctx.caller, id=_checked_id(id), grants=body.grants)))
 
 
 @router.delete("/{id}", status_code=204)
 async def uninstall_plugin(ctx: Admin, id: str) -> None:
-    """Remove it, with all that it provided and stored."""
+    """Uninstall a plugin, with everything that it provided and stored."""
     await _switch(ctx, id, "uninstalled")
 
 

@@ -20,7 +20,7 @@ _Review = Annotated[str | None, Query(pattern=NAME_PATTERN, description="Only at
 
 @router.post("", response_model=Presence)
 async def announce_presence(ctx: Viewer, looking: Looking) -> Response:
-    """Say that the caller is looking at a run or a review. It expires unless it is said again."""
+    """Report that the caller is viewing a run or a review. The entry expires unless it is repeated."""
     if looking.review is not None:
         run = (await ask(ctx, GetReview(workspace=ctx.workspace, id=checked_id("review", looking.review)))).run
     else:
@@ -32,11 +32,11 @@ async def announce_presence(ctx: Viewer, looking: Looking) -> Response:
 async def list_presence(
     ctx: Viewer, run: _Run = None, review: _Review = None, limit: Limit = 100, after: After = 0
 ) -> Response:
-    """Who is looking at what."""
+    """List who is viewing which runs and reviews."""
     return reply(await presence.page(ctx.runtime.database, ctx.workspace, run, review, limit, after))
 
 
 @router.delete("", status_code=204)
 async def withdraw_presence(ctx: Viewer, run: _Run = None, review: _Review = None) -> None:
-    """Say that the caller has stopped looking: at this, or else at anything."""
+    """Report that the caller has stopped viewing a run or review, or with no filter everything."""
     await presence.withdraw(ctx.runtime.database, ctx.caller, run, review)

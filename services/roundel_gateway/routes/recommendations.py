@@ -1,4 +1,4 @@
-"""What was learnt from finished runs: the strategies to use, and the teams that worked."""
+"""Recommended strategies and saved teams, both learnt from finished runs."""
 
 from typing import Annotated
 
@@ -33,7 +33,7 @@ async def recommend_strategies(
     agents: bool = True,
     limit: Annotated[int, Query(ge=1, le=100)] = 3,
 ) -> Response:
-    """The strategies that have done best in contexts like this one, with reasons."""
+    """Recommend the strategies that did best in similar contexts, with reasons."""
     size = min(team_size, LARGEST_TEAM)
     signature = Signature(
         task_type=task_type, team_size=size, conditions=conditions, nesting=nesting, priority=priority, agents=agents
@@ -50,7 +50,7 @@ async def search_saved_teams(
     limit: Limit = 100,
     after: AfterSeq = 0,
 ) -> Response:
-    """The teams that have succeeded at least once: the best match first, and then the most reliable."""
+    """Search the teams that have succeeded at least once, by best match and then by reliability."""
     search = SearchSavedTeams(
         workspace=ctx.workspace,
         query=query,
@@ -64,13 +64,13 @@ async def search_saved_teams(
 
 @router.get("/saved-teams/{id}", response_model=SavedTeam)
 async def get_saved_team(ctx: Viewer, id: str) -> Response:
-    """With its definitions."""
+    """Get a saved team, with its definitions."""
     return reply(await ask(ctx, GetSavedTeam(workspace=ctx.workspace, id=checked_id("saved_team", id))))
 
 
 @router.post("/saved-teams/{id}/runs", status_code=201, response_model=RunView)
 async def run_saved_team(ctx: Member, id: str, rerun: Rerun, idempotency_key: IdempotencyKey = None) -> Response:
-    """Run it as it was saved, whatever has become of its definitions since. Today's permissions apply."""
+    """Run a saved team as it was saved, even if its definitions have changed since. Current permissions apply."""
     saved = await ask(ctx, GetSavedTeam(workspace=ctx.workspace, id=checked_id("saved_team", id)))
     new = NewRun(input=rerun.input, budget=rerun.budget, **saved.to_run(rerun.metadata))
     return await created_response(ctx, await submit_run(ctx, new, idempotency_key))
@@ -78,5 +78,5 @@ async def run_saved_team(ctx: Member, id: str, rerun: Rerun, idempotency_key: Id
 
 @router.post("/saved-teams/{id}/store", response_model=Page[Applied])
 async def store_saved_team(ctx: Member, id: str, naming: Naming) -> Response:
-    """Store it as a definition, with those that it names and the workspace lacks. 409 if another has the name."""
+    """Store a saved team as a definition, with any that it names and the workspace lacks. 409 if the name is taken."""
     return reply(await ask(ctx, StoreSavedTeam(caller=ctx.caller, id=checked_id("saved_team", id), name=naming.name)))

@@ -30,7 +30,7 @@ async def list_reviews(
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """Reviews, oldest first. With `decidable_by`, a page may be empty and still have a `next`."""
+    """List reviews, oldest first. With `decidable_by`, a page may be empty and still have a `next`."""
     voter = await _voter(ctx, decidable_by) if decidable_by else None
     query = ListReviews(workspace=ctx.workspace, status=status, run=run, voter=voter, limit=limit, after=after)
     return reply(await ask(ctx, query))
@@ -48,20 +48,21 @@ async def _voter(ctx: RequestContext, name: str) -> Caller:
 
 @router.get("/reviews/{id}", response_model=Review)
 async def get_review(ctx: Viewer, id: str) -> Response:
-    """One review."""
+    """Get a review."""
     return reply(await ask(ctx, GetReview(workspace=ctx.workspace, id=checked_id("review", id))))
 
 
 @router.post("/reviews/{id}/decision", response_model=Review)
 async def decide_review(ctx: Reviewer, id: str, ballot: Ballot, idempotency_key: IdempotencyKey = None) -> Response:
-    """Vote. It stays `pending` while short of its quorum. 409 once it is closed, or if `digest` is not its own.
+    """Vote on a review, which stays `pending` until its quorum is met. 409 if it is closed or `digest` is stale.
 
-    A repeated `Idempotency-Key` casts nothing, and gives the review as it is now.
+    A repeated `Idempotency-Key` casts no vote, and returns the review's current state.
     """
     return reply(await cast_vote(ctx, checked_id("review", id), ballot, idempotency_key))
 
 
 async def cast_vote(ctx: RequestContext, id: str, ballot: Ballot, key: str | None = None) -> Review:
+    """Send a vote to the review service. Every route and protocol votes through this function."""
     ctx.require("reviewer")
     if await model_keys.is_model_key(ctx):
         review = await ask(ctx, GetReview(workspace=ctx.workspace, id=id))
@@ -78,7 +79,7 @@ async def list_grants(
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """The grants that are in force, oldest first."""
+    """List the grants in force, oldest first."""
     return reply(await ask(ctx, ListGrants(workspace=ctx.workspace, all=all, limit=limit, after=after)))
 
 

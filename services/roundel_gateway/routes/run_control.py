@@ -1,4 +1,4 @@
-"""What people do to a run that is under way: send it messages, pause it, resume it and cancel it."""
+"""Controls a run in progress: send it messages, pause it, resume it and cancel it."""
 
 from secrets import token_hex
 from typing import Annotated
@@ -26,7 +26,10 @@ async def send_message(
     message: NewMessage,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=1000)] = None,
 ) -> Response:
-    """Steer a run. An agent reads it before it next asks its model. A repeated `Idempotency-Key` sends nothing."""
+    """Send a run a message, which an agent reads before its next model call.
+
+    A repeated `Idempotency-Key` sends nothing.
+    """
     await run_reader.head_of(ctx, checked_id("run", id))
     message_id = derived_id("msg", id, idempotency_key or token_hex(16), 0)
     async with ctx.runtime.attachments.store_for_request(ctx.workspace, message, "content") as message:
@@ -38,28 +41,28 @@ async def send_message(
 
 @router.delete("/messages/{message}", response_model=MessageView)
 async def withdraw_message(ctx: Member, id: str, message: str) -> Response:
-    """Take a message back; 409 once it is delivered."""
+    """Withdraw a message. Returns 409 once it is delivered."""
     await run_reader.head_of(ctx, checked_id("run", id))
     return reply(await ask(ctx, WithdrawMessage(run=id, caller=ctx.caller, id=checked_id("message", message))))
 
 
 @router.post("/pause", response_model=RunView)
 async def pause_run(ctx: Member, id: str) -> Response:
-    """Begin no more calls. It is still `running` until those that are open have ended. 409 once it has ended."""
+    """Pause a run. It stays `running` until its open calls end. Returns 409 once it has ended."""
     await run_reader.head_of(ctx, checked_id("run", id))
     return await _after(ctx, id, await ask(ctx, PauseRun(run=id, caller=ctx.caller, paused=True)), 0)
 
 
 @router.post("/resume", response_model=RunView)
 async def resume_run(ctx: Member, id: str) -> Response:
-    """Go on after a pause; 409 once it has ended."""
+    """Resume a paused run. Returns 409 once it has ended."""
     await run_reader.head_of(ctx, checked_id("run", id))
     return await _after(ctx, id, await ask(ctx, PauseRun(run=id, caller=ctx.caller, paused=False)), 0)
 
 
 @router.post("/cancel", response_model=RunView)
 async def cancel_run(ctx: Member, id: str) -> Response:
-    """Stop a run; 409 once it has ended. It is still `running` for as long as one of its writes is."""
+    """Cancel a run. It stays `running` while any of its writes is in progress. Returns 409 once it has ended."""
     await run_reader.head_of(ctx, checked_id("run", id))
     return await _after(ctx, id, await ask(ctx, CancelRun(run=id, caller=ctx.caller)), _CANCEL_SECONDS)
 

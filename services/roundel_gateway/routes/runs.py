@@ -64,13 +64,13 @@ _FORK_SECONDS = _LARGE_START_SECONDS = 60
 
 @router.post("", status_code=201, response_model=RunView)
 async def start_run(ctx: Member, new: NewRun, idempotency_key: IdempotencyKey = None) -> Response:
-    """Start a run. A repeated `Idempotency-Key` gives the same run; with another body, 409."""
+    """Start a run. A repeated `Idempotency-Key` returns the same run, or 409 with another body."""
     return await created_response(ctx, await submit_run(ctx, new, idempotency_key))
 
 
 @router.post("/{id}/fork", status_code=201, response_model=RunView)
 async def fork_run(ctx: Member, id: str, fork: NewFork, idempotency_key: IdempotencyKey = None) -> Response:
-    """Start a run from this one's state at an event. It repeats no write of this one's unasked."""
+    """Start a new run from this run's state at an event. It repeats none of this run's writes without asking."""
     checked_id("run", id)
     async with ctx.runtime.attachments.store_for_request(
         ctx.workspace, fork, "input", "message", "tool_result"
@@ -81,7 +81,7 @@ async def fork_run(ctx: Member, id: str, fork: NewFork, idempotency_key: Idempot
 
 @router.post("/{id}/retry", status_code=201, response_model=RunView)
 async def retry_run(ctx: Member, id: str, retry: NewRetry | None = None) -> Response:
-    """Go on from where a failed or cancelled run stopped, in a new run. Asked again, it gives that same run."""
+    """Continue a failed or cancelled run from where it stopped, as a new run. A repeat returns that same run."""
     await run_reader.head_of(ctx, checked_id("run", id))
     command = RetryRun(run=ids.retry_id(id), caller=ctx.caller, parent=id, retry=retry or NewRetry())
     started = await ctx.runtime.asker.ask(command, patience=NO_LISTENER_SECONDS, timeout=_FORK_SECONDS)
@@ -105,7 +105,7 @@ async def created_response(ctx: RequestContext, run: Started) -> Response:
 
 
 async def submit_run(ctx: RequestContext, new: NewRun, key: str | None, **more: Any) -> Started:
-    """`more` are further fields of `StartRun`."""
+    """Ask an orchestrator to start a run. `more` holds further fields of `StartRun`."""
     shard = ids.thread_key(ctx.workspace, new.thread)[:1] if new.thread else b""
     async with ctx.runtime.attachments.store_for_request(ctx.workspace, new, "input") as new:
         command = partial(StartRun, caller=ctx.caller, new=new, idempotency_key=key, **more)
@@ -116,7 +116,7 @@ async def submit_run(ctx: RequestContext, new: NewRun, key: str | None, **more: 
 async def _send_start(
     ctx: RequestContext, command: Callable[..., StartRun | ForkRun], shard: bytes, seconds: float = REPLY_SECONDS
 ) -> Started:
-    """A thread's run or a fork is given its `shard`. Any other run is offered to one shard after another."""
+    """Send a start command. A thread's run or a fork has a fixed `shard`, and other runs try random shards."""
     give_up = monotonic() + NO_LISTENER_SECONDS
     while True:
         try:
@@ -133,7 +133,7 @@ async def _send_start(
 
 
 async def _find_unconfirmed_start(ctx: RequestContext, offer: StartRun | ForkRun) -> Started:
-    """The log may show the run, or that of an earlier request with its key, though no orchestrator has said so."""
+    """After a timeout, look in the log for the run, or for that of an earlier request with the same key."""
     log = ctx.runtime.log
     with suppress(Unavailable):
         if run := await idempotency_keys.find_run(log, await idempotency_keys.key_of(offer), offer):
@@ -160,7 +160,7 @@ async def list_runs(
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """Runs, newest first. A run must meet every filter."""
+    """List the runs that match every filter, newest first."""
     plain: dict[str, Any] = {"status": status, "target": target, "thread": thread}
     page: dict[str, Any] = {"workspace": ctx.workspace, "limit": limit, "after": after}
     given = {"q": q, "error": error, "started_by": started_by, "since": since, "until": until}
@@ -185,7 +185,7 @@ async def get_run(
     at: Annotated[int | None, Query(ge=1, le=LAST_SEQ, description="As it was after this event.")] = None,
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait until it ends or needs a person.")] = 0,
 ) -> Response:
-    """A run, replayed from its events."""
+    """Get a run, replayed from its events."""
     checked_id("run", id)
     give_up = monotonic() + wait
     if at is None and (ended := await run_reader.await_new_run(ctx, id, wait)):
@@ -219,7 +219,7 @@ async def get_timeline(
     limit: EventLimit = 500,
     after: AfterSeq = 0,
 ) -> Response:
-    """What happened, as one frame for each event."""
+    """Get a run's timeline, with one frame for each event."""
     head = await run_reader.head_of(ctx, checked_id("run", id))
     rows, more = await ctx.runtime.log.read_entries(id, after, limit, types_of(type), step)
     next = str(rows[-1].seq) if more and rows[-1].seq < head.seq else None

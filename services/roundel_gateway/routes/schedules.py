@@ -20,9 +20,10 @@ router = APIRouter(prefix="/v1/schedules", tags=["schedules"])
 
 @router.post("", status_code=201, response_model=Schedule)
 async def create_schedule(ctx: Member, new: NewSchedule, idempotency_key: IdempotencyKey = None) -> Response:
-    """Start a run at each tick of a cron line, in the caller's name. 409 if the name is taken.
+    """Create a schedule, which starts a run in the caller's name at each cron tick. 409 if the name is taken.
 
-    For a day, a repeated `Idempotency-Key` gives the same schedule, if that is as it was made."""
+    For a day, a repeated `Idempotency-Key` returns the same schedule, if it is unchanged.
+    """
     seed = await seed_for(ctx, new, idempotency_key)
     try:
         schedule = await ask(ctx, CreateSchedule(caller=ctx.caller, new=new))
@@ -40,26 +41,29 @@ async def create_schedule(ctx: Member, new: NewSchedule, idempotency_key: Idempo
 
 @router.get("", response_model=Page[Schedule])
 async def list_schedules(ctx: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
-    """By name."""
+    """List schedules, by name."""
     return reply(await ask(ctx, ListSchedules(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.get("/{name}", response_model=Schedule)
 async def get_schedule(ctx: Viewer, name: str) -> Response:
-    """With its next tick, its last tick and its last run."""
+    """Get a schedule, with its next tick, last tick and last run."""
     return reply(await ask(ctx, GetSchedule(workspace=ctx.workspace, name=_checked_id(name))))
 
 
 @router.put("/{name}", response_model=Schedule)
 async def change_schedule(ctx: Member, name: str, change: ScheduleChange) -> Response:
-    """Change the keys that are given, or pause or resume it. After a change, its runs start in the caller's name."""
+    """Change the given keys of a schedule, or pause or resume it.
+
+    After a change, its runs start in the caller's name.
+    """
     command = ChangeSchedule(caller=ctx.caller, name=_checked_id(name), change=change, given=change.given)
     return reply(await ask(ctx, command))
 
 
 @router.delete("/{name}", status_code=204)
 async def delete_schedule(ctx: Member, name: str) -> None:
-    """End it. The runs that it started go on."""
+    """Delete a schedule. The runs that it started continue."""
     await ask(ctx, DeleteSchedule(caller=ctx.caller, name=_checked_id(name)))
 
 

@@ -22,18 +22,18 @@ router = APIRouter(prefix="/v1/signals", tags=["signals"])
 
 @router.post("", status_code=201, response_model=Signal)
 async def send_signal(ctx: Member, new: NewSignal, idempotency_key: IdempotencyKey = None) -> Response:
-    """Give a signal to the run that waits for it, or keep it until one does. A repeated key sends nothing."""
+    """Send a signal to the run that waits for it, or store it until one does. A repeated key sends nothing."""
     new = new.model_copy(update={"run": new.run and await resolve_run_id(ctx, new.run)})
     return reply(await ask(ctx, SendSignal(caller=ctx.caller, new=new, idempotency_key=idempotency_key)), 201)
 
 
 @router.get("", response_model=Page[Signal])
 async def list_signals(ctx: Viewer, limit: Limit = 100, after: After = 0) -> Response:
-    """The signals that no run has taken, oldest first."""
+    """List the signals that no run has received, oldest first."""
     return reply(await ask(ctx, ListSignals(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.delete("/{id}", status_code=204)
 async def delete_signal(ctx: Member, id: str) -> None:
-    """Drop a signal that no run has taken."""
+    """Delete a signal that no run has received."""
     await ask(ctx, DeleteSignal(workspace=ctx.workspace, id=checked_id("signal", id)))

@@ -38,7 +38,7 @@ _IMPORT_SECONDS = 120
 async def take_snapshot(
     ctx: Member, new: NewSnapshot | None = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    """Keep the workspace's memories as they are now. A taken `id`, or a repeated `Idempotency-Key`, gives that one."""
+    """Snapshot the workspace's memories. An existing `id`, or a repeated `Idempotency-Key`, returns that snapshot."""
     new = new or NewSnapshot()
     if idempotency_key and not new.id:
         new = new.model_copy(update={"id": (await seed_for(ctx, new, idempotency_key)).id("snp")})
@@ -47,13 +47,13 @@ async def take_snapshot(
 
 @router.get("", response_model=Page[Snapshot])
 async def list_snapshots(ctx: Viewer, limit: Limit = 100, after: After = 0) -> Response:
-    """Newest first."""
+    """List snapshots, newest first."""
     return reply(await ask(ctx, requests.ListSnapshots(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.post("/import", status_code=201, response_model=Snapshot, openapi_extra={"requestBody": _LINES})
 async def import_snapshot(ctx: Member, request: Request) -> Response:
-    """Make a snapshot of an export, sent as `application/jsonl`. Nothing else changes until it is restored."""
+    """Create a snapshot from an export, sent as `application/jsonl`. Nothing else changes until it is restored."""
     try:
         export, _ = await asyncio.to_thread(decode, await request.body())
     except NotText as error:
@@ -64,13 +64,13 @@ async def import_snapshot(ctx: Member, request: Request) -> Response:
 
 @router.get("/{id}", response_model=Snapshot)
 async def get_snapshot(ctx: Viewer, id: str) -> Response:
-    """With how many memories it holds."""
+    """Get a snapshot, with its number of memories."""
     return reply(await ask(ctx, requests.GetSnapshot(workspace=ctx.workspace, id=checked_id("snapshot", id))))
 
 
 @router.get("/{id}/memories", response_model=Page[Memory])
 async def read_snapshot(ctx: Viewer, id: str, limit: Limit = 100, after: AfterName = "") -> Response:
-    """By id."""
+    """List a snapshot's memories, by id."""
     query = requests.ReadSnapshot(workspace=ctx.workspace, id=checked_id("snapshot", id), limit=limit, after=after)
     return reply(visible(ctx, await ask(ctx, query)))
 
@@ -83,7 +83,7 @@ async def compare_snapshot(
     limit: Limit = 100,
     after: AfterName = "",
 ) -> Response:
-    """What was added, removed and changed since, by id."""
+    """List the memories that were added, removed or changed since a snapshot, by id."""
     id = checked_id("snapshot", id)
     query = requests.CompareSnapshot(workspace=ctx.workspace, id=id, to=to, limit=limit, after=after)
     return reply(visible(ctx, await ask(ctx, query)))
@@ -91,7 +91,7 @@ async def compare_snapshot(
 
 @router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
 async def export_snapshot(ctx: Viewer, id: str) -> Response:
-    """JSON Lines: the snapshot, and then each of its memories."""
+    """Export a snapshot as JSON Lines: the snapshot, and then each of its memories."""
     snapshot = await ask(ctx, requests.GetSnapshot(workspace=ctx.workspace, id=checked_id("snapshot", id)))
 
     async def pages() -> AsyncIterator[Sequence[Memory]]:
@@ -116,11 +116,14 @@ async def export_snapshot(ctx: Viewer, id: str) -> Response:
 
 @router.post("/{id}/restore", response_model=Restored)
 async def restore_snapshot(ctx: Member, id: str) -> Response:
-    """Make the workspace's memories those of the snapshot. What was there is kept as another, to undo this by."""
+    """Replace the workspace's memories with a snapshot's.
+
+    The current ones are snapshotted first, so you can undo it.
+    """
     return reply(await ask(ctx, requests.RestoreSnapshot(caller=ctx.caller, id=checked_id("snapshot", id))))
 
 
 @router.delete("/{id}", status_code=204)
 async def delete_snapshot(ctx: Member, id: str) -> None:
-    """With whatever it alone held."""
+    """Delete a snapshot, and any memories that only it held."""
     await ask(ctx, requests.DeleteSnapshot(caller=ctx.caller, id=checked_id("snapshot", id)))

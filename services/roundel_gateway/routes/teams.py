@@ -16,7 +16,7 @@ router = APIRouter(prefix="/v1", tags=["teams"])
 
 @router.get("/strategies", response_model=Page[StrategyView])
 async def list_strategies(ctx: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
-    """By name, with the members and keys that each takes."""
+    """List strategies by name, with the members and keys that each takes."""
     found = [each for each in (await ask(ctx, ListStrategies())).items if each.name > after]
     return reply(
         Page[StrategyView](items=tuple(found[:limit]), next=found[limit - 1].name if len(found) > limit else None)
@@ -31,7 +31,7 @@ async def list_handoffs(
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """Handoffs, oldest first. With `status`, a page may be empty and still have a `next`."""
+    """List handoffs, oldest first. With `status`, a page may be empty and still have a `next`."""
     if run:
         whole = await run_reader.wait_until_idle(ctx, checked_id("run", run), 0)
         page = [handoff_view(whole, each) for each in list(whole.handoffs.values())[after : after + limit]]

@@ -25,20 +25,20 @@ async def list_templates(
     limit: Limit = 100,
     after: AfterName = "",
 ) -> Response:
-    """The built-in ones and the workspace's own, by name."""
+    """List the built-in templates and the workspace's own, by name."""
     query = ListTemplates(workspace=ctx.workspace, capability=capability, tier=tier, limit=limit, after=after)
     return reply(await ask(ctx, query))
 
 
 @router.get("/{name}", response_model=Template)
 async def get_template(ctx: Viewer, name: str) -> Response:
-    """With its whole definition."""
+    """Get a template, with its whole definition."""
     return reply(await ask(ctx, GetTemplate(workspace=ctx.workspace, name=checked_id("template", name))))
 
 
 @router.put("/{name}", response_model=Template)
 async def register_template(ctx: Member, name: str, document: Document) -> Response:
-    """Store an agent that has `capabilities`, as a definition. It takes the place of a built-in one of that name."""
+    """Store an agent that has `capabilities` as a definition. It overrides a built-in template of that name."""
     capabilities = document.get("capabilities")
     if model_of(document) is not Agent or not (
         capabilities.strip(", ") if isinstance(capabilities, str) else capabilities
@@ -51,7 +51,7 @@ async def register_template(ctx: Member, name: str, document: Document) -> Respo
 
 @router.delete("/{name}", status_code=204)
 async def remove_template(ctx: Member, name: str) -> None:
-    """Delete one of your own; 409 while a team uses it. A built-in one that it replaced comes back."""
+    """Delete your own template, which restores any built-in one that it overrode. 409 while a team uses it."""
     if (await ask(ctx, GetTemplate(workspace=ctx.workspace, name=checked_id("template", name)))).built_in:
         raise Refused(409, "template_built_in", f"{name} is built in. To replace it, register one of that name.")
     await delete_definition(ctx, name)

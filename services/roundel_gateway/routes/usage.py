@@ -39,7 +39,10 @@ async def sum_usage(
     limit: Limit = 1000,
     after: AfterSeq = 0,
 ) -> Response:
-    """Model calls, tokens and cost, with open and erased runs and the graph's. With `by` empty, one total."""
+    """Sum model calls, tokens and cost, including open runs, erased runs and the graph.
+
+    An empty `by` gives one total.
+    """
     query = SumUsage(
         workspace=ctx.workspace,
         by=cast(tuple[Grouping, ...], tuple(filter(None, by.split(",")))),
@@ -56,7 +59,7 @@ async def sum_usage(
 
 @router.post("/projections/rebuild", response_model=Page[Rebuilt])
 async def rebuild_projections(ctx: AdminKey, service: _Named = None) -> Response:
-    """Fill the projections of one service, or of all that are running, again from the log. For the admin key."""
+    """Rebuild the projections of one service, or of all running ones, from the log. Needs the admin key."""
     known, done = await eraser.services(ctx.runtime.database), list[Rebuilt]()
     if service and service not in known:
         raise not_found("service", service, known)

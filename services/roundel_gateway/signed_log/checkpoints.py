@@ -1,4 +1,4 @@
-"""Signs checkpoints of the log, and reads them back. Any gateway may sign the next one, and one of them wins."""
+"""Signs checkpoints of the log, and reads them back. Any gateway may sign the next one, and the first insert wins."""
 
 import asyncio
 
@@ -40,7 +40,7 @@ class CheckpointSigner:
         raise Unavailable("The log's earlier events are still being signed. Try again shortly.", "signing_behind")
 
     async def proof_of(self, stream: str, seq: int) -> Proof | None:
-        """Of the last head of a stream that was signed, which with a key is no earlier than `seq`."""
+        """The Merkle proof of a stream's last signed head, or None if that is before `seq`."""
         row = await self._database.row(SQL["last_signed"], stream)
         if self._key and (row is None or row["seq"] < seq):
             await self.catch_up()
@@ -63,7 +63,7 @@ class CheckpointSigner:
         return Page[CheckpointContents](items=tuple(covers))
 
     async def _sign_next(self, key: str, head: int) -> bool:
-        """False if there was nothing to sign."""
+        """Sign the next checkpoint. Returns False if there was nothing to sign."""
         last = await self.latest()
         number, after, previous = (last.number + 1, last.position, last.digest) if last else (1, 0, bytes(32))
         if not (rows := await self._database.rows(SQL["unsigned_heads"], after, head, _EVENTS_PER_CHECKPOINT)):

@@ -12,7 +12,7 @@ SELECT DISTINCT ON (stream) stream, seq, encode(hash, 'hex') AS hash, position F
 ) page ORDER BY stream, position DESC;
 
 -- name: add_checkpoint
--- Unless another gateway has signed this number first.
+-- Does nothing if another gateway has signed this number first.
 WITH added AS (INSERT INTO roundel.checkpoints VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING number)
 INSERT INTO roundel.signed_heads
 SELECT number, seq, stream, decode(hash, 'hex') FROM added, unnest($3::text[], $4::integer[], $5::text[]) h (stream, seq, hash);

@@ -1,1 +1,1 @@
-"""Live events for readers over HTTP."""
+"""Live event streams over HTTP."""

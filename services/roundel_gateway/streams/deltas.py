@@ -1,4 +1,4 @@
-"""Gives a subscriber each answer from its start, with no gap, no repeat and nothing after its end."""
+"""Orders a model's text deltas for one subscriber: from the start, with no gap, no repeat and nothing after the end."""
 
 from time import monotonic
 
@@ -15,22 +15,22 @@ class DeltaTracker:
     def __init__(self, bus: Connection, run: str) -> None:
         self._bus, self._run = bus, run
         self._sent: dict[str, tuple[tuple[int, int], int]] = {}
-        """For each step: its latest request and revision, and how much of that answer was passed on."""
+        """For each step: its latest request and revision, and how many characters of that answer were sent."""
         self._missed = True
         self._asked_at = 0.0
 
     def passed(self, seq: int, type: str, step: str) -> None:
-        """A stored event went to the subscriber."""
+        """Record that a stored event was sent to the subscriber."""
         if type in ("model.completed", "model.failed"):
             self._sent[step] = (seq, 0), 0
 
     def take(self, delta: Json, after: int) -> bytes:
-        """As a message of the stream, if anything of it is new."""
+        """Encode the unsent part of a delta as an SSE message. Empty if there is none."""
         new = self.new_in(delta, after)
         return b"event: delta\ndata: %b\n\n" % to_json(new) if new else b""
 
     def new_in(self, delta: Json, after: int) -> Json:
-        """The part of a delta that has not been passed on, or None. It never goes before its request."""
+        """The unsent part of a delta, or None. A delta is never sent before its `model.requested`."""
         latest, sent = self._sent.get(delta["step"], ((0, 0), 0))
         if (answer := (delta["request_seq"], delta.get("revision", 0))) < latest:
             return None

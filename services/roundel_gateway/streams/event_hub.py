@@ -1,4 +1,4 @@
-"""Hears of new events on NATS. That is only ever a shortcut: whatever is missed is found in Postgres."""
+"""Fans NATS messages out to a gateway's subscribers. This only lowers latency: missed events are read from Postgres."""
 
 import asyncio
 from collections import OrderedDict
@@ -17,7 +17,7 @@ from roundel_bus.wire import Message
 from roundel_contracts.base import Json
 
 POLL_SECONDS = 1.0
-"""How long a reader trusts silence before it asks Postgres."""
+"""How long a subscriber waits for NATS before it polls Postgres."""
 
 _KEPT_BYTES = 512 * 1024
 _MAX_EXPECTED = 1024
@@ -25,7 +25,7 @@ _MANY_SUBSCRIBERS, _LINGER_SECONDS = 100, 0.003
 
 
 class MessageBatch:
-    """The messages that came together on one subject. However many readers they have, none may change them."""
+    """Messages that arrived together on one subject. Subscribers share the batch, and must not modify it."""
 
     def __init__(self, subscribers: "set[Subscriber]") -> None:
         self.subscribers = subscribers
@@ -41,7 +41,7 @@ class MessageBatch:
 
 
 class Subscriber:
-    """One reader's news. If the reader falls behind, messages are dropped and it is only told to look."""
+    """One reader's bounded queue. If it overflows, messages are dropped and the reader is told to poll Postgres."""
 
     def __init__(self, *, keep: bool) -> None:
         self.keep = keep
@@ -63,12 +63,12 @@ class Subscriber:
             self._wake()
 
     def close(self) -> None:
-        """It hears no more, so nobody is left waiting on it."""
+        """Stop receiving, and wake any waiter."""
         self.closed = self._missed = True
         self._wake()
 
     async def next_batches(self, seconds: float = POLL_SECONDS) -> list[MessageBatch]:
-        """The messages since the last time. None of them, if it is time to ask Postgres instead."""
+        """Wait for messages. An empty list means that the reader should poll Postgres."""
         if not self._kept and not self._missed:
             wakeup = self._wakeup = asyncio.Future()
             self._look_at = monotonic() + seconds
@@ -85,7 +85,10 @@ class Subscriber:
         self._wakeup = None
 
     def _set_timer(self) -> None:
-        """One that is set is left to ring, since setting one for each wait costs as much as passing the news on."""
+        """Set the poll timer.
+
+        Timers are never cancelled, since one for each wait costs as much as forwarding a message.
+        """
         self._timer_at = self._look_at
         asyncio.get_running_loop().call_later(self._look_at - monotonic(), self._on_timer, self._look_at)
 
@@ -109,18 +112,18 @@ class EventHub:
             await self._bus.listen(subjects.events(type=type), self._on_milestone)
 
     def expect(self, workspace: str, run: str) -> None:
-        """Note a run that is about to begin, so that whoever then waits for it need not read it first."""
+        """Record a run that is about to start, so that the first wait for it need not replay it."""
         self._expected[run] = workspace
         if len(self._expected) > _MAX_EXPECTED:
             self._expected.popitem(last=False)
 
     def pop_expected(self, workspace: str, run: str) -> bool:
-        """Whether it was expected, and no milestone of it has been heard. It says so once."""
+        """True, once, if this gateway started the run and has not yet heard that it ended or waits."""
         return self._expected.pop(run, None) == workspace
 
     @contextmanager
     def milestones(self, run: str) -> Iterator[Subscriber]:
-        """Wakes when a run ends or asks a person, at the cost of no subscription of its own."""
+        """A subscriber that wakes when a run ends or requests a review. It needs no NATS subscription of its own."""
         subscriber = Subscriber(keep=False)
         self._milestones.setdefault(run, set()).add(subscriber)
         try:
@@ -132,7 +135,7 @@ class EventHub:
 
     @asynccontextmanager
     async def events(self, *batch: str, keep: bool) -> AsyncIterator[Subscriber]:
-        """All who hear one subject share one subscription."""
+        """Subscribe to subjects. All subscribers of one subject share one NATS subscription."""
         subscriber = Subscriber(keep=keep)
         try:
             await asyncio.shield(self._join(subscriber, batch))
@@ -169,7 +172,10 @@ class EventHub:
                 self._enqueue(subscribers, message)
 
     def _enqueue(self, subscribers: set[Subscriber], message: Message) -> None:
-        """The events of one commit come close together. Telling a crowd twice costs far more than waiting for them."""
+        """Batch a message.
+
+        A commit's events arrive close together, and waking many subscribers twice costs more than waiting.
+        """
         if not self._pending:
             linger = _LINGER_SECONDS if len(subscribers) >= _MANY_SUBSCRIBERS and next(iter(subscribers)).keep else 0
             asyncio.get_running_loop().call_later(linger, self._flush)

@@ -1,4 +1,4 @@
-"""Lets the many readers that one event wakes ask Postgres once between them."""
+"""Coalesces identical reads, so that the many subscribers woken by one event share one Postgres query."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -15,11 +15,11 @@ class SharedReads:
         self._waiting: dict[Hashable, list[asyncio.Future[Any]]] = {}
 
     def share(self, name: Hashable, read: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
-        """The result of a read of this name that begins after this call. One that is under way could be stale."""
+        """Share the next read of this name that starts after this call, since one in progress could be stale."""
         return self._enter(name, read, open_to_all=False)
 
     def join(self, name: Hashable, read: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
-        """The result of the read of this name that is under way, or else of a new one."""
+        """Share the read of this name that is in progress, or else start one."""
         return self._enter(name, read, open_to_all=True)
 
     def _enter(self, name: Hashable, read: Callable[[], Awaitable[T]], open_to_all: bool) -> "asyncio.Future[T]":

@@ -24,7 +24,7 @@ _PAGE_EVENTS = 250
 _HEARTBEAT = b": heartbeat\n\n"
 
 Feed = AsyncGenerator[bytes, None]
-"""Gives b"" whenever it has looked and found nothing."""
+"""A source of SSE messages. It yields b"" whenever it has polled and found nothing."""
 
 
 class _Page(NamedTuple):
@@ -35,18 +35,18 @@ class _Page(NamedTuple):
 
 class EventStream(StreamingResponse):
     def __init__(self, ctx: RequestContext, feed: Feed, *, ends_itself: bool = False) -> None:
-        """A feed that `ends_itself` is not cut off when the gateway drains."""
+        """Stream a feed. One that `ends_itself` is not cut off when the gateway shuts down."""
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         super().__init__(_with_heartbeats(ctx, feed, ends_itself), headers=headers, media_type="text/event-stream")
         self._feed = feed
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with aclosing(self._feed):  # At once when the reader leaves, and not when the collector comes by.
+        async with aclosing(self._feed):  # Close it when the client disconnects, not at garbage collection.
             await super().__call__(scope, receive, send)
 
 
 async def run_feed(ctx: RequestContext, run: str, after: int, *, with_deltas: bool) -> Feed:
-    """A run's `seq` has no holes, so an event from NATS can be passed on whenever it is the next one."""
+    """Stream a run's events. `seq` has no gaps, so an event from NATS is forwarded whenever it is the next one."""
     log, deltas = ctx.runtime.log, DeltaTracker(ctx.runtime.bus, run)
     reads = ctx.gateway.reads
     wanted = [subjects.events(ctx.workspace, run), *([subjects.deltas(ctx.workspace, run)] if with_deltas else [])]
@@ -87,9 +87,9 @@ async def run_feed(ctx: RequestContext, run: str, after: int, *, with_deltas: bo
 
 @lru_cache(maxsize=8)
 def _following(batch: MessageBatch, after: int, epoch: int) -> tuple[bytes, list[Json], bool]:
-    """The events that follow `after`, as messages and as they are, and whether Postgres has to fill a gap.
+    """The events after `after`, encoded and parsed, and whether Postgres must fill a gap.
 
-    The readers of a run are mostly at the same place, and so share this work.
+    It is cached, since most subscribers of a run are at the same event.
     """
     chunks, events, gap = [], [], False
     for event, data in batch.parsed:
@@ -102,9 +102,9 @@ def _following(batch: MessageBatch, after: int, epoch: int) -> tuple[bytes, list
 
 
 async def log_feed(ctx: RequestContext, workspace: str | None, after: int, types: Sequence[str] | None) -> Feed:
-    """One workspace's positions have holes, so NATS only says when to read.
+    """Stream the log. A workspace's positions have gaps, so NATS only signals when to read Postgres.
 
-    It ends at a restore, so that a reader who has seen what was lost is told so as it comes back.
+    The stream ends at a restore, so that a client which saw lost events is told so when it reconnects.
     """
     gateway, wanted, epoch = ctx.gateway, tuple(types or ()), ctx.runtime.log.epoch
     async with gateway.hub.events(subjects.events(workspace or "*"), keep=False) as subscriber:
@@ -114,7 +114,7 @@ async def log_feed(ctx: RequestContext, workspace: str | None, after: int, types
             try:
                 if more:
                     chunk, after, more = await gateway.reads.share(("log", place), read)
-                else:  # The first to get here waits on behalf of the others, who are woken only with the page.
+                else:  # The first subscriber waits for all, and the others wake only once there is a page.
                     chunk, after, more = await gateway.reads.join(
                         ("news", place), partial(_next_page, subscriber, read, after)
                     )
@@ -126,7 +126,10 @@ async def log_feed(ctx: RequestContext, workspace: str | None, after: int, types
 
 
 async def _next_page(subscriber: Subscriber, read: Callable[[], Awaitable[_Page]], after: int) -> _Page:
-    """News may be of what was read already. Then it waits on, until it is time to look anyway."""
+    """Read the next page once NATS signals one, or at the poll interval.
+
+    A signal for events already read is ignored.
+    """
     give_up = monotonic() + POLL_SECONDS
     while True:
         await subscriber.next_batches(max(0, give_up - monotonic()))
@@ -145,7 +148,7 @@ async def _log_page(gateway: Gateway, workspace: str | None, types: Sequence[str
 
 
 async def _with_heartbeats(ctx: RequestContext, feed: Feed, ends_itself: bool) -> AsyncIterator[bytes]:
-    """Ends when the gateway drains, so that the reader moves to another. The door ends it with its key."""
+    """Add heartbeats to a feed, and end it at shutdown so that the client reconnects to another gateway."""
     yield _HEARTBEAT
     beat_at = monotonic() + HEARTBEAT_SECONDS
     async for chunk in feed:

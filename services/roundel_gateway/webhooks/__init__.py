@@ -1,1 +1,1 @@
-"""Sends a workspace's events to endpoints outside."""
+"""Outgoing webhooks: sends a workspace's events to external endpoints."""

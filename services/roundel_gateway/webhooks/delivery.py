@@ -1,7 +1,7 @@
-"""Follows the log for each webhook, in order and at that webhook's own pace.
+"""Delivers the log to each webhook in order, with retries, signed according to Standard Webhooks.
 
-A gateway takes a *turn* at a webhook that has something new, and only that turn can move its position on. A turn that
-is not renewed runs out, and the next begins with the event whose delivery was not noted. A backoff holds no turn.
+A gateway takes a lease (the column `turn`) on a webhook that has new events, and only that lease can advance its
+position. If it expires, the next starts with the first event not recorded as delivered. A backoff holds no lease.
 """
 
 import hmac
@@ -27,13 +27,13 @@ from roundel_store.database import Row
 from roundel_values.digits import decode, encode
 
 MAX_LEASES = 500
-"""On one gateway at once."""
+"""The most webhooks that one gateway delivers to concurrently."""
 KEPT_ATTEMPTS = 1000
-"""Of one webhook."""
+"""How many delivery attempts are kept for each webhook."""
 
 _PAGE_EVENTS = 20
 _PAGE_SECONDS = 1
-"""A page is read again after so long, since its run may have been erased."""
+"""How long a page of events is used before it is read again, since its run may have been erased."""
 _MAX_LEASE_HOLD_SECONDS = 10
 
 _ATTEMPTS = Counter("roundel_webhook_attempts", "Attempts to deliver an event to a webhook", ["outcome"])
@@ -48,7 +48,7 @@ ANSWER_SECONDS = 15
 class AttemptResult(NamedTuple):
     status: int | None = None
     error: str | None = None
-    """None if it was delivered. It quotes nothing of the answer, which could echo the event."""
+    """Why the attempt failed, or None. It never quotes the response, which could echo the event."""
     retry_after: int = 0
 
 
@@ -75,7 +75,7 @@ async def post(guard: "AddressGuard", url: str, secret: str, record: Record) -> 
 
 
 def _signed(secret: str, id: str, body: bytes) -> dict[str, str]:
-    """Anew for each attempt, since a receiver refuses an old timestamp."""
+    """The signature headers. Each attempt is signed again, since a receiver refuses an old timestamp."""
     stamp = str(int(time()))
     signature = hmac.digest(b64decode(secret.removeprefix(SECRET_PREFIX)), f"{id}.{stamp}.".encode() + body, "sha256")
     return {"webhook-id": id, "webhook-timestamp": stamp, "webhook-signature": f"v1,{b64encode(signature).decode()}"}
@@ -90,31 +90,31 @@ class WebhookDispatcher:
         self._leases: set[UUID] = set()
 
     async def poll(self) -> None:
-        """With no webhook, this is one query on an empty table, however busy the log is."""
-        for hook in await self._database.rows(SQL["take_turns"], self._seconds, MAX_LEASES - len(self._leases)):
+        """Lease the webhooks that have new events. With no webhooks, this is one query on an empty table."""
+        for hook in await self._database.rows(SQL["take_leases"], self._seconds, MAX_LEASES - len(self._leases)):
             self._leases.add(hook["turn"])
             self._tasks.start(self._deliver_under_lease(hook))
 
     async def renew(self) -> None:
         if self._leases:
-            await self._database.rows(SQL["renew_turns"], list(self._leases), self._seconds)
+            await self._database.rows(SQL["renew_leases"], list(self._leases), self._seconds)
 
     async def finish(self) -> None:
-        """So that another gateway need not wait for these turns to run out."""
+        """Release all leases at shutdown, so that another gateway need not wait for them to expire."""
         if leases := list(self._leases):
             await self._tasks.finish(1)
             with suppress(Refused):
-                await self._database.rows(SQL["give_up_turns"], leases)
+                await self._database.rows(SQL["release_leases"], leases)
 
     async def _deliver_under_lease(self, hook: Row) -> None:
         try:
             reached, wait = await self._deliver(hook)
-            await self._database.rows(SQL["end_turn"], hook["id"], hook["turn"], reached, wait)
+            await self._database.rows(SQL["end_lease"], hook["id"], hook["turn"], reached, wait)
         finally:
             self._leases.discard(hook["turn"])
 
     async def _deliver(self, hook: Row) -> tuple[int, float]:
-        """The position that it came to, and the seconds until the webhook's next turn."""
+        """Deliver events for one lease. Returns the position reached, and the seconds to back off."""
         log, reached, attempt = self._runtime.log, hook["reached"], hook["failures"] + 1
         head, ends_at = await log.head(), monotonic() + _MAX_LEASE_HOLD_SECONDS
         while reached < head and monotonic() < ends_at and not self._runtime.draining.is_set():
@@ -134,7 +134,7 @@ class WebhookDispatcher:
         return reached, 0
 
     async def _attempt(self, hook: Row, record: Record, attempt: int) -> AttemptResult | None:
-        """None if the turn is lost, or the webhook deleted."""
+        """Try one delivery and record it. Returns None if the lease was lost or the webhook deleted."""
         from roundel_outbound import AddressGuard
 
         record = await self._with_link(record) if record.type == ReviewRequested.TYPE else record
@@ -148,7 +148,7 @@ class WebhookDispatcher:
         return outcome if noted else None
 
     async def _with_link(self, record: Record) -> Record:
-        """A `review.requested` with what a receiver needs to route it: its `link`, and its run's `metadata`."""
+        """Add what a receiver needs to route a `review.requested`: its `link`, and its run's `metadata`."""
         (first,) = await self._runtime.log.read_each([(record.stream, 1)])
         if record.payload is None or first.payload is None:
             return replace(record, payload=None)

@@ -20,8 +20,8 @@ DELETE FROM roundel.webhooks WHERE id = $1;
 SELECT event, type, position::text, attempt, at, duration_ms, status, error, error IS NULL AS delivered, nth
 FROM roundel.webhook_deliveries WHERE webhook = $1 AND nth < $2 ORDER BY nth DESC LIMIT $3;
 
--- name: take_turns
--- At up to $2 webhooks that are free, and whose workspace has something new. The longest free come first.
+-- name: take_leases
+-- Leases up to $2 free webhooks whose workspace has new events, the longest idle first.
 UPDATE roundel.webhooks SET turn = gen_random_uuid(), free_at = now() + make_interval(secs => $1)
 WHERE id = ANY (ARRAY(
     SELECT id FROM roundel.webhooks w
@@ -32,12 +32,12 @@ WHERE id = ANY (ARRAY(
     ORDER BY free_at LIMIT $2 FOR UPDATE SKIP LOCKED))
 RETURNING *;
 
--- name: renew_turns
+-- name: renew_leases
 UPDATE roundel.webhooks SET free_at = now() + make_interval(secs => $2)
 WHERE id = ANY (ARRAY(SELECT id FROM roundel.webhooks WHERE turn = ANY ($1) FOR UPDATE SKIP LOCKED));
 
 -- name: note_attempt
--- If the turn $2 still stands. Keeps the last $3 attempts.
+-- Records an attempt if the lease $2 is still held, and keeps the last $3.
 WITH moved AS (
     UPDATE roundel.webhooks SET attempts = attempts + 1,
         reached = CASE WHEN $11::text IS NULL THEN $6 ELSE reached END,
@@ -49,9 +49,9 @@ WITH moved AS (
 INSERT INTO roundel.webhook_deliveries SELECT $1, attempts, $4, $5, $6, $7, $8, $9, $10, $11 FROM moved
 RETURNING true;
 
--- name: end_turn
+-- name: end_lease
 UPDATE roundel.webhooks SET turn = NULL, reached = greatest(reached, $3), free_at = now() + make_interval(secs => $4)
 WHERE id = $1 AND turn = $2;
 
--- name: give_up_turns
+-- name: release_leases
 UPDATE roundel.webhooks SET turn = NULL, free_at = now() WHERE turn = ANY ($1);

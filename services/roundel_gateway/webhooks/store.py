@@ -1,4 +1,4 @@
-"""Making, listing and deleting webhooks."""
+"""Creates, lists and deletes webhooks."""
 
 import asyncio
 import re
@@ -26,7 +26,7 @@ SQL = statements(__file__)
 
 SECRET_PREFIX = "whsec_"
 MAX_WEBHOOKS = 20
-"""In one workspace, which so can take few of a gateway's senders. Requests that race can pass it by their number."""
+"""The most webhooks in a workspace, so that it takes few of a gateway's leases. Concurrent requests can exceed it."""
 
 _RESOLVE_SECONDS = 3
 
@@ -39,12 +39,12 @@ class WebhookStore:
         self._workspace = caller.workspace
 
     async def create(self, new: NewWebhook, id: str) -> IssuedWebhook:
-        """If the webhook of this id has been made, by an earlier try of the request, it is given again."""
+        """Create a webhook. A retry of the request, with the same `id`, returns the same webhook."""
         row = await self._database.row(SQL["get"], self._workspace, id) or await self._add(new, id)
         return IssuedWebhook(**dict(_webhook(**row)), secret=row["secret"])
 
     async def _add(self, new: NewWebhook, id: str) -> Row:
-        """The event goes first, so that no webhook can exist which the log does not tell of."""
+        """Insert a webhook. Its event is appended first, so no webhook can exist that the log does not record."""
         secret = SECRET_PREFIX + b64encode(token_bytes(32)).decode()
         host, flaws = await self._host_of(new.url)
         flaws += _type_flaws(new.types)
@@ -86,7 +86,7 @@ class WebhookStore:
         await self._runtime.transact(stream_of(self._workspace), self._caller, decide)
 
     async def _host_of(self, url: str) -> tuple[str, list[Flaw]]:
-        """Only an early word, since the guard judges each delivery anew. So a name need not resolve today."""
+        """The URL's host, or why it is refused. Each delivery is checked again, so a name need not resolve yet."""
         from roundel_outbound import AddressGuard, HostUnreachable, UrlForbidden, destination_of
 
         try:
