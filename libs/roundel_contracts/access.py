@@ -46,6 +46,8 @@ class Caller(Contract):
     role: Role = "viewer"
     via: str | None = None
     """The key's own principal, if the key acts on behalf of `principal`."""
+    issued_by: tuple[str, ...] = omit_empty(())
+    """The `issued_by` of the request's key."""
     identity: Identity | None = omit_empty(None)
     """The person's identity, if the identity provider authenticated this very request."""
 
@@ -170,6 +172,8 @@ class Key(Contract):
     role: Role
     """The key's current role, which follows changes to its member's role."""
     can_delegate: bool = False
+    issued_by: tuple[str, ...] = omit_empty(())
+    """The admins who made this key, or a key that it came from, and so may hold it. Owners are trusted and omitted."""
     created_at: Instant
     expires_at: Instant | None = None
     revoked_at: Instant | None = None

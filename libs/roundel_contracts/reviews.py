@@ -33,6 +33,8 @@ class Vote(Contract):
     feedback: str | None = None
     via: str | None = None
     """The key's own principal, if the key voted on behalf of `principal`."""
+    issued_by: tuple[str, ...] = omit_empty(())
+    """The admins who may hold the voter's key. The vote counts as theirs too."""
     issuer: str | None = omit_empty(None)
     """The identity provider that authenticated the voter. A key's vote has none."""
     subject: str | None = omit_empty(None)

@@ -102,6 +102,7 @@ async def authenticate(gateway: Gateway, scope: Scope) -> RequestContext:
         principal=person or own,
         via=own if person else None,
         role=key.role if key else "owner",
+        issued_by=key.issued_by if key else (),
         traceparent=traceparent,
         identity=signed_in.identity if signed_in else None,
     )

@@ -35,7 +35,8 @@ from roundel_service.thread_histories import ThreadHistories
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
-    access, hub, webhooks = AccessStore(runtime), EventHub(runtime.bus), WebhookDispatcher(runtime)
+    access, hub = AccessStore(runtime), EventHub(runtime.bus)
+    webhooks = WebhookDispatcher(runtime, access)
     quotas, revocations = Quotas(runtime.settings, access), RevocationWatcher(access)
     histories, people = ThreadHistories(runtime.log), PersonDirectory(runtime)
     sessions = PersonSessions(runtime.database, people)
@@ -75,5 +76,6 @@ SERVICE = Service(
     Path(__file__).with_name("migrations"),
     serve,
     needs=("admin_key",),
+    encrypted=("webhooks.endpoint",),
     projections={"keys": ("workspaces", "members", "keys")},
 )

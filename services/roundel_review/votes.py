@@ -36,13 +36,17 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
         raise Refused(409, "call_cannot_run", review.message)
     if flaws := _flaws(review, ballot):
         raise invalid("invalid_decision", flaws)
-    who = {"principal": voter.principal, "via": voter.via}
+    who = {"principal": voter.principal, "via": voter.via, "issued_by": voter.issued_by}
     vouched = (dict(voter.identity) | {"groups": policy.groups}) if voter.identity else {}
     cast = Vote(**who, **vouched, decision=ballot.decision, at=now, feedback=ballot.feedback)
     edits = ballot.decision == "modify" and policy.quorum > 1
     about = digest([_asked(review), ballot.value]) if edits else review.digest
     if about == review.digest and any(_repeats(each, cast) for each in review.votes):
         raise Refused(409, "already_voted", f"{voter.principal} has voted already. This needs {policy.quorum} people.")
+    shared = _shared_holder(review, voter) if about == review.digest else None
+    if shared and ballot.decision not in ("reject", "abort"):
+        detail = f"{shared} could have cast both this vote and an earlier one, since they made a voter's key."
+        raise Refused(409, "already_voted", f"{detail} Use a key that an owner made, or sign in.")
     voted = ReviewVoted(**dict(cast), id=review.id, run=review.run, digest=about, value=ballot.value)
     after = with_vote(review, voted)
     alike = [each for each in after.votes if _side(each) == _side(cast)]
@@ -68,6 +72,7 @@ def waits_for(review: Review, voter: Caller) -> bool:
     """Whether this person may decide the review, and has not voted on it as it stands."""
     votes = [each for each in review.votes if each.subject or not voter.identity]  # A key's is not a person's own.
     has_voted = any(person_key(each.principal) == person_key(voter.principal) for each in votes)
+    has_voted |= bool(_shared_holder(review, voter))
     return review.status == "pending" and not (has_voted or _why_not(review, policy_for(review, "approve"), voter))
 
 
@@ -139,7 +144,17 @@ def _repeats(earlier: Vote, vote: Vote) -> bool:
     return counts_twice and vote.decision not in ("reject", "abort")
 
 
+def _shared_holder(review: Review, voter: Caller) -> str | None:
+    """An admin who could have cast both this voter's vote and another principal's, and so must not count twice."""
+    holders = set(map(person_key, (voter.principal, *voter.issued_by)))
+    others = (each for each in review.votes if person_key(each.principal) != person_key(voter.principal))
+    return next((it for each in others for it in (each.principal, *each.issued_by) if person_key(it) in holders), None)
+
+
 def _why_not(review: Review, policy: Policy, voter: Caller) -> str | None:
+    for admin in voter.issued_by:
+        if reason := _why_not(review, policy, voter.model_copy(update={"principal": admin, "issued_by": ()})):
+            return f"{reason} This key counts as {admin}'s too, who made it. Use one that an owner made, or sign in."
     if RANK[voter.role] < RANK[policy.role]:
         return f"This review needs the role {policy.role} or above, and the key has {voter.role}."
     if policy.groups and not voter.identity:
@@ -174,7 +189,7 @@ def _flaws(review: Review, ballot: Ballot) -> list[Flaw]:
 
 
 def _grant(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> GrantCreated | None:
-    if ballot.remember is None or review.policy.quorum > 1:
+    if ballot.remember is None or review.policy.quorum > 1 or (voter.issued_by and review.policy.exclude_requester):
         return None
     return GrantCreated(
         id=derived_id("grt", review.run, review.id, 1),

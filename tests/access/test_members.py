@@ -173,3 +173,25 @@ async def test_the_async_client_sees_to_access_too(roundel, space):
         await client.keys.revoke((await client.keys.create("ada")).id)
         assert [(key.role, bool(key.revoked_at)) async for key in client.keys.list()] == [("reviewer", True)]
         assert (await client.workspaces.set_limits(space.id, active_runs=7)).limits.active_runs == 7
+
+
+def test_an_admin_cannot_approve_alone_with_keys_in_other_names(space):
+    def asked(by, **policy):
+        return by.runs.start(team({"review": "Pay?", "policy": policy})).wait(30).reviews[0].id
+
+    def made_by(client, name, role="reviewer"):
+        return space.client_of(client.keys.create(name, role))
+
+    owner = space.join("olga", "owner")
+    eve = made_by(owner, "eve", "admin")
+    puppet, second_hand = made_by(eve, "bo"), made_by(made_by(eve, "cy", "admin"), "di")
+    review = asked(owner, quorum=2)
+    assert puppet.reviews.decide(review, "approve").votes[0].issued_by == ("eve",)
+    for voter in (eve, second_hand):
+        assert list(voter.reviews.list(decidable_by="me")) == []
+        with refused(409, "already_voted", "eve could have cast both"):
+            voter.reviews.decide(review, "approve")
+    assert made_by(owner, "fay").reviews.decide(review, "approve").status == "decided"
+    for review in (asked(eve, exclude_requester=True), asked(owner, approvers=["bo"])):
+        with refused(403, "not_eligible", "counts as eve's too"):
+            puppet.reviews.decide(review, "approve")

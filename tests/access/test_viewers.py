@@ -8,6 +8,7 @@ from roundel import Client
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events.run import RunPinned
 from roundel_gateway.access.viewer_masks import masked
+from roundel_gateway.streams.deltas import DeltaTracker
 from tests.support.deployment import call, team
 
 SECRET = "hunter2"
@@ -68,3 +69,22 @@ def test_a_persons_own_memories_are_listed_only_to_them_and_to_admins(roundel, s
 
 def test_data_that_only_looks_like_a_tools_schema_is_masked():
     assert SECRET.encode() not in masked(json.dumps({"parameters": {"properties": {"password": SECRET}}}).encode())
+
+
+def test_a_stored_definition_is_masked_but_for_its_schema(space):
+    schema = {"type": "object", "properties": {"password": {"type": "string"}}}
+    space.client.definitions.apply([team(call("echo", value={"token": SECRET}), input_schema=schema)])
+    seen = space.join("ada", "viewer").definitions.get("team").definition
+    assert (seen.members[0].args, seen.input_schema) == ({"value": {"token": "***"}}, schema)
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_viewers_deltas_stop_where_a_secret_begins(size):
+    def seen(text, request):
+        pieces = ({"offset": at, "text": text[at : at + size]} for at in range(0, len(text), size))
+        sent = (tracker.take({"step": "a", "request_seq": request, **piece}, request) for piece in pieces)
+        return "".join(json.loads(each.partition(b"data: ")[2])["text"] for each in sent if each)
+
+    tracker, before = DeltaTracker(None, "run", mask_secrets=True), "so " * 100 + '{"user": "ada", "api_key": "'
+    assert seen(before + SECRET + '"} and more', 1) == before
+    assert seen("The next answer.", 2) == "The next answer."

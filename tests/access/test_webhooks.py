@@ -98,6 +98,30 @@ def test_a_webhook_can_begin_in_the_past_and_keeps_only_its_last_attempts(rounde
     until(lambda: [each.event for each in space.client.webhooks.deliveries(hook.id)] == second[:1])
 
 
+def test_a_body_is_masked_and_a_webhook_waits_while_its_creator_is_no_admin(space, site):
+    endpoint = Endpoint(site, space.id, page())
+    hook = space.join("ada", "admin").webhooks.create(endpoint.url, "run.succeeded")
+    echo(space.client, {"user": "bo", "password": "hunter2"})
+    assert endpoint.events(1)[0]["data"]["output"] == {"user": "bo", "password": "***"}
+    space.client.members.remove("ada")
+    echo(space.client, "later")
+    until(
+        lambda: any("ada, is no longer an admin" in str(it.error) for it in space.client.webhooks.deliveries(hook.id))
+    )
+    assert len(endpoint.asked()) == 1
+    space.client.members.set("ada", "admin")
+    assert endpoint.events(2)[1]["data"]["output"] == "later"
+
+
+def test_gateways_of_both_releases_read_each_others_webhooks(roundel, space, site):
+    url, new = f"{site.url}/a b", space.client.webhooks.create(site.url, "trigger.failed")
+    assert roundel.sql("SELECT url, secret FROM roundel.webhooks WHERE id = $1", new.id) == [(site.url, new.secret)]
+    columns = "id, workspace, url, types, secret, created_by, reached"
+    values = "$1, $1, $2, '{trigger.failed}', 'whsec_c2VjcmV0', 'admin', 0"
+    roundel.sql(f"INSERT INTO roundel.webhooks ({columns}) VALUES ({values})", space.id, url)
+    assert space.client.webhooks.get(space.id).url == url
+
+
 def test_a_webhook_that_could_never_work_is_refused(space, site):
     with Site() as unlisted:
         for url, types, saying in [

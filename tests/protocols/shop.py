@@ -24,6 +24,7 @@ DEFINITIONS = [
     agent("default", "", name="hidden"),
     team({"agent": "hidden"}, call("echo", value={"said": "${steps.hidden.output}"}), name="pair"),
     team(call("echo", value="${input}"), name="mirror"),
+    team({"agent": "hidden"}, call("echo", value="${steps.hidden.output}"), {"review": "Send it?"}, name="vetted"),
     team(call("echo", value="${input}"), name="lists", input_schema=LISTS),
     agent("default", "", name="counter", output_schema={"$ref": "#/$defs/it", "$defs": {"it": VERDICT}}),
     team(call("send_email", to="${input}"), name="mailer"),

@@ -1,6 +1,7 @@
 """What holds for every protocol, over plain HTTP. The other files here use the real clients, and take longer."""
 
 import copy
+import json
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -110,13 +111,36 @@ def test_a_key_that_a_model_calls_with_approves_nothing(roundel, name):
     until(lambda: done(roundel, order))
 
 
+@pytest.mark.parametrize("name", ["mcp", "a2a"])
+def test_a_model_cannot_call_with_the_admin_key(roundel, name):
+    refused = PROTOCOLS[name].send(roundel, KEY, word := unique())
+    assert (refused.status_code, runs_about(roundel, word)) == (403, [])
+    assert "roundel keys create" in PROTOCOLS[name].error(refused.json())
+
+
+@pytest.mark.parametrize(("name", "approved"), [("checked", True), ("vetted", True), ("vetted", False)])
+def test_ag_ui_shows_nothing_before_the_review_that_guards_it(roundel, name, approved):
+    def events(**more):
+        body = PROTOCOLS["ag-ui"].body(name, word) | more
+        lines = roundel.http.post(f"/ag-ui/{name}", json=body).text.splitlines()
+        return [json.loads(line.removeprefix("data:")) for line in lines if line.startswith("data:")]
+
+    word = unique()
+    *shown, last = events()
+    assert "You said" not in json.dumps(shown)
+    (interrupt,) = last["outcome"]["interrupts"]
+    after = events(resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": approved}])
+    assert [event["delta"] for event in after if "delta" in event] == [f"You said: {word}"] * approved
+
+
 def test_a_workspace_has_its_own_definitions_runs_and_limits(roundel, key, protocol):
     roundel.client.workspaces.create(workspace := unique("acme"))
     there, word = {"X-Workspace-Id": workspace}, unique()
-    assert "is exposed in this workspace" in protocol.send(roundel, KEY, word, headers=there).text
+    theirs = roundel.http.post("/v1/keys", json={"principal": "ada"}, headers=there).json()["key"]
+    assert "is exposed in this workspace" in protocol.send(roundel, theirs, word, headers=there).text
     assert protocol.send(roundel, key, word, headers=there).status_code == 404
     roundel.http.put("/v1/definitions", json={"definitions": DEFINITIONS}, headers=there).raise_for_status()
-    assert f"sent to {word}" in protocol.send(roundel, KEY, word, headers=there).text
+    assert f"sent to {word}" in protocol.send(roundel, theirs, word, headers=there).text
     assert runs_about(roundel, word) == []
     roundel.http.put(f"/v1/workspaces/{workspace}/limits", json={"requests_per_second": 1}).raise_for_status()
     over = until(lambda: (it := protocol.send(roundel, KEY, headers=there, content=b"{}")).status_code == 429 and it)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.protocols.shop import decide, done, review_about, runs_about, unique
 from tests.protocols.test_every_protocol import PROTOCOLS, json_rpc
-from tests.support.deployment import KEY, SERVICES
+from tests.support.deployment import SERVICES
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
@@ -29,10 +29,11 @@ def test_a_retry_at_another_gateway_takes_the_run_up(deploy, how):
     configuration = {"expose": expose, "permissions": {"tools": {"send_email": "allow"}}}
     roundel = deploy(*SERVICES, "gateway", configuration=configuration, files={"workflows/settle.py": WORKFLOW})
     assert roundel.cli("apply").returncode == 0
+    key = roundel.key("member", "ada")["key"]
     leaving, orders = roundel.of("gateway")[1], {name: unique() for name in PROTOCOLS}
 
     def send(name, url):
-        return PROTOCOLS[name].send(SimpleNamespace(url=url), KEY, orders[name], "settle")
+        return PROTOCOLS[name].send(SimpleNamespace(url=url), key, orders[name], "settle")
 
     with ThreadPoolExecutor(len(orders)) as pool:
         first = {name: pool.submit(send, name, leaving.url) for name in orders}
@@ -51,11 +52,12 @@ def test_a_retry_at_another_gateway_takes_the_run_up(deploy, how):
 
 def test_a_cancellation_counts_at_any_gateway_and_after_the_answer(deploy):
     roundel = deploy(*SERVICES, "gateway", configuration={"expose": {"tools": ["echo"]}})
+    key = roundel.key("member", "ada")["key"]
 
     def call():
-        sent = PROTOCOLS["mcp"].send(roundel, KEY, json=json_rpc("tools/call", name="echo", arguments={"value": 1}))
+        sent = PROTOCOLS["mcp"].send(roundel, key, json=json_rpc("tools/call", name="echo", arguments={"value": 1}))
         return re.findall(r"run_\w+", sent.text)[-1]
 
     first, cancelled = call(), {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
-    assert PROTOCOLS["mcp"].send(roundel.of("gateway")[1], KEY, json=cancelled).status_code == 202
+    assert PROTOCOLS["mcp"].send(roundel.of("gateway")[1], key, json=cancelled).status_code == 202
     assert first == call() != call()

@@ -7,7 +7,6 @@ from jsonschema import Draft202012Validator
 
 from tests.protocols.shop import runs_about, unique
 from tests.protocols.test_every_protocol import PROTOCOLS, json_rpc
-from tests.support.deployment import KEY
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
@@ -43,9 +42,14 @@ def roundel(deploy_for_module):
     return deploy_for_module("dev", configuration={"expose": expose}, files={"workflows/all.py": WORKFLOWS})
 
 
-def test_a_models_fields_are_the_arguments_of_an_mcp_tool(roundel):
+@pytest.fixture(scope="module")
+def key(roundel):
+    return roundel.key("member", "ada")["key"]
+
+
+def test_a_models_fields_are_the_arguments_of_an_mcp_tool(roundel, key):
     def result(method, **params):
-        text = PROTOCOLS["mcp"].send(roundel, KEY, json=json_rpc(method, **params)).text
+        text = PROTOCOLS["mcp"].send(roundel, key, json=json_rpc(method, **params)).text
         return json.loads(text.rpartition("data:")[2])["result"]
 
     node, tools = {"name": "a", "children": [{"name": "b", "children": []}]}, result("tools/list")["tools"]
@@ -56,14 +60,14 @@ def test_a_models_fields_are_the_arguments_of_an_mcp_tool(roundel):
     assert not Draft202012Validator(tools[0]["inputSchema"]).is_valid({"name": "a", "children": [{}]})
 
 
-def test_a_client_is_told_of_a_mistake_in_the_code_and_gets_the_same_run_once_it_is_mended(roundel):
+def test_a_client_is_told_of_a_mistake_in_the_code_and_gets_the_same_run_once_it_is_mended(roundel, key):
     words = {name: unique() for name in PROTOCOLS}
     for name, protocol in PROTOCOLS.items():
-        assert "no such rate" in protocol.send(roundel, KEY, words[name], "buggy").text
+        assert "no such rate" in protocol.send(roundel, key, words[name], "buggy").text
     streamed = PROTOCOLS["openai"].body("buggy", words["openai"]) | {"stream": True}
-    assert '"code":"workflow_bug"' in PROTOCOLS["openai"].send(roundel, KEY, json=streamed).text
+    assert '"code":"workflow_bug"' in PROTOCOLS["openai"].send(roundel, key, json=streamed).text
     roundel.write({"workflows/all.py": WORKFLOWS.replace('raise KeyError("no such rate")', 'return "mended " + text')})
     for name, protocol in PROTOCOLS.items():
         until(lambda: runs_about(roundel, words[name])[0].status == "succeeded", 90)  # noqa: B023
-        assert f"mended {words[name]}" in protocol.send(roundel, KEY, words[name], "buggy").text
+        assert f"mended {words[name]}" in protocol.send(roundel, key, words[name], "buggy").text
         assert len(runs_about(roundel, words[name])) == 1

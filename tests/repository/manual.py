@@ -27,5 +27,7 @@ def starter_files():
 
 def run_example(roundel, language, code):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment = clean_environment(ROUNDEL_URL=roundel.url, ROUNDEL_API_KEY=KEY, PATH=path)
+    is_a_models_client = "from mcp import" in code or "from a2a" in code
+    key = roundel.key("member", "assistant")["key"] if is_a_models_client else KEY
+    environment = clean_environment(ROUNDEL_URL=roundel.url, ROUNDEL_API_KEY=key, PATH=path)
     subprocess.run([*PROGRAMS[language], code], cwd=roundel.project, env=environment, check=True, timeout=90)

@@ -91,7 +91,10 @@ def test_a_signed_delivery_starts_one_run_however_often_it_comes(roundel, hook):
     id = uuid4().hex
     with ThreadPoolExecutor(3) as threads:
         answers = list(threads.map(lambda _: deliver(roundel, hook, event(id, who="Zoë"), id=id), range(3)))
-    answers.append(deliver(roundel, hook, event(id, who="Zoë", pending_webhooks=0), id=id))
+    if hook == "github":  # Its delivery id is not signed, so a replay may come under any.
+        answers.append(deliver(roundel, hook, event(id, who="Zoë"), id="another"))
+    else:
+        answers.append(deliver(roundel, hook, event(id, who="Zoë", pending_webhooks=0), id=id))
     (run,) = {each.json()["id"] for each in answers}
     assert {each.status_code for each in answers} == {200 if hook == "slack" else 201}
     run = roundel.client.runs.get(run).wait(30)

@@ -13,7 +13,10 @@ from tests.support.waiting import until
 
 OLD, NEW = (b64encode(bytes([each]) * 32).decode() for each in (1, 2))
 MARKER = "zq7marker"
-CONFIGURATION = {"models": {"default": script([call("send_email", to=MARKER)], f"Sent to {MARKER}.")}}
+CONFIGURATION = {
+    "http": {"allow": ["127.0.0.1:9"]},
+    "models": {"default": script([call("send_email", to=MARKER)], f"Sent to {MARKER}.")},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +38,7 @@ def fill(roundel, name):
     client.definitions.apply([agent("default", name=name, prompt=f"Write to {MARKER}."), team({"agent": name})])
     done = client.runs.start("team", {"text": MARKER, "file": File(note)}, metadata={"who": MARKER})
     done.handle(lambda review: "approve")
+    client.webhooks.create(f"http://127.0.0.1:9/{MARKER}", ["trigger.failed"])  # No such event comes.
     client.signals.send("paid", {"by": MARKER}, key=name)
     client.schedules.create(name, name, MARKER, cron="0 0 29 2 *")
     large = [f"{MARKER} {name} {nth}" for nth in range(20_000)]

@@ -98,6 +98,8 @@ class KeyIssued(Payload, type="workspace.key_issued"):
     role: Role
     expires_at: Instant | None = None
     can_delegate: bool = False
+    issued_by: tuple[str, ...] = omit_empty(())
+    """The admins who made this key, or a key that it came from, and so may hold it. Owners are trusted and omitted."""
     sha256: str
 
 

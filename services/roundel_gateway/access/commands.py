@@ -28,6 +28,8 @@ from roundel_core.error_messages import not_found
 from roundel_gateway.access.store import KEY_PREFIX, hash_of, invalid_key, is_active
 from roundel_gateway.context import RequestContext
 
+_MAX_ISSUERS = 20
+
 
 class AccessCommands:
     """Runs one request's commands on one workspace."""
@@ -107,7 +109,8 @@ class AccessCommands:
                 detail = f"{new.principal} has the role {promoted_from}, and this key would raise it to {role}."
                 raise Refused(409, "would_promote", f"{detail} Choose a lower role, or change theirs first.")
             terms = new.model_dump(include={"principal", "expires_at", "can_delegate"})
-            return [events.KeyIssued(id=id, role=role, sha256=hash_of(secret), **terms)]
+            issued_by = _issuers(self._key, new) if self._key else ()
+            return [events.KeyIssued(id=id, role=role, sha256=hash_of(secret), issued_by=issued_by, **terms)]
 
         await self._commit(decide)
         key = await self._access.find(secret)
@@ -165,6 +168,14 @@ def _require_no_escalation(own: Key, new: NewKey) -> None:
     if outlasts and normalize_principal(new.principal) == normalize_principal(own.principal):
         detail = f"This key expires at {own.expires_at:%F %T} UTC, and cannot give its own principal longer."
         raise Refused(403, "forbidden", f"{detail} Set `expires_at`, or ask another admin.")
+
+
+def _issuers(own: Key, new: NewKey) -> tuple[str, ...]:
+    """The admins who could hold the new key: its maker, unless that is an owner, and whoever could hold the maker's."""
+    makers = dict.fromkeys(own.issued_by if own.role == "owner" else (*own.issued_by, own.principal))
+    if len(makers) > _MAX_ISSUERS:
+        raise Refused(403, "forbidden", f"This key has come down through {_MAX_ISSUERS} admins. Ask an owner for one.")
+    return tuple(name for name in makers if normalize_principal(name) != normalize_principal(new.principal))
 
 
 def _no_member(principal: str) -> NoReturn:

@@ -34,7 +34,7 @@ SELECT count(*) FROM roundel.members WHERE workspace = $1 AND role = 'owner';
 SELECT * FROM roundel.members WHERE workspace = $1 AND position > $2 ORDER BY position LIMIT $3;
 
 -- name: add_key
-INSERT INTO roundel.keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
+INSERT INTO roundel.keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, NULL, $12);
 
 -- name: give_keys_a_role
 -- $4 are the roles below $3.

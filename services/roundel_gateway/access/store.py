@@ -154,7 +154,7 @@ async def _add_key(connection: Connection, record: Record, key: events.KeyIssued
         await _put_member(connection, record, key.principal, key.role)
     about = (record.position, record.workspace, key.principal, key.role, record.time, key.expires_at, key.can_delegate)
     ceiling = key.role if RANK[key.role] < rank else None
-    await connection.execute(SQL["add_key"], key.id, key.sha256, *about, who, ceiling)
+    await connection.execute(SQL["add_key"], key.id, key.sha256, *about, who, ceiling, key.issued_by)
 
 
 async def _put_member(connection: Connection, record: Record, principal: str, role: Role) -> None:

@@ -11,7 +11,7 @@ from roundel_values.digits import decode, encode
 from roundel_values.masking import MASK, mask, may_name_a_secret, names_a_secret
 
 _RUN_DATA_PATHS = re.compile(
-    r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans|saved-teams)\b"
+    r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans|saved-teams|definitions|templates)\b"
 )
 _EVENT = re.compile(rb"^(data: )(\{\"specversion\".*)$", re.MULTILINE)
 """Matches an event in an SSE stream. Deltas do not match: `DeltaTracker` cuts those off."""
@@ -71,6 +71,9 @@ def _hide(value: Json, under: str = "") -> Json:
     }
     if value.keys() >= {"name", "description", "parameters"} and _is_a_schema(value["parameters"]):
         hidden["parameters"] = value["parameters"]  # A tool's schema names its parameters, and has no values.
+    for key in ("input_schema", "output_schema") if value.keys() >= {"name", "kind"} else ():
+        if _is_a_schema(value.get(key)):  # Nor have a definition's.
+            hidden[key] = value[key]
     return hidden
 
 

@@ -92,11 +92,8 @@ def _id_of(hook: Hook, facts: dict[str, Json], raw: bytes) -> str:
     if hook.id:
         return as_text(_not_null(fill(hook.id, facts, HOOK_FACTS), "id"))
     headers = facts["headers"]
-    own = {
-        "github": headers.get("x-github-delivery"),
-        "standard-webhooks": headers.get("webhook-id") or headers.get("svix-id"),
-    }
-    return own.get(hook.verify) or payloads.id_in_body(facts["body"]) or sha256(raw).hexdigest()
+    signed = hook.verify == "standard-webhooks" and (headers.get("webhook-id") or headers.get("svix-id"))
+    return signed or payloads.id_in_body(facts["body"]) or sha256(raw).hexdigest()
 
 
 def _not_null(value: Json, key: str) -> Json:

@@ -76,7 +76,7 @@ class PersonSessions:
         raise Refused(401, "signed_out", "This session has ended. Sign in again: on a terminal, with `roundel login`.")
 
     async def _checked(self, secret: str, last: Instant) -> Row:
-        """Recheck a session on one gateway while others wait: a provider may revoke a refresh token that is used twice."""
+        """Recheck a session on one gateway while others wait: a provider may revoke a refresh token used twice."""
         while (row := await self._row(secret))["checked_at"] == last:
             if turn := await self._database.row(SQL["take_lease"], _hash(secret), last, _RECHECK_LOCK):
                 await self._ask(secret, turn)

@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from ag_ui import core as ui
 
 from roundel_contracts.conversation import WITHDRAWN
+from roundel_contracts.definitions import Agent, Team, code_of
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import CALL_APPROVALS, Review
 from roundel_core.kernel.run import RunState
-from roundel_gateway.protocols.follower import TextDelta
+from roundel_core.members import walk_members
+from roundel_gateway.protocols.follower import TextDelta, text_is_the_answer
 from roundel_values.json_values import as_text
 
 Events = Iterator[ui.BaseEvent]
@@ -36,6 +38,10 @@ class EventWriter:
         self._revised: dict[int, str] = {}
         """The id of the message that replaces each model request's withdrawn draft."""
         self._last_text = ""
+        self._guarded = False
+        """True if a review or a gate may still reject what a step produces, so that none of it may be shown yet."""
+        self._held_calls: dict[str, list[ui.BaseEvent]] = {}
+        """The events of each open tool call of a guarded run. They are sent only if the call needs approval."""
 
     def events(self, update: Event | TextDelta) -> list[ui.BaseEvent]:
         was_silent = bool(self._resumed_not_seen)
@@ -74,7 +80,11 @@ class EventWriter:
     def _was_said(self) -> bool:
         """True if the last message was the run's output, even if that was then parsed as JSON."""
         root = self._run.root
-        return self._last_text == as_text(self._run.output) or bool(root.agent and not root.review)
+        is_its_text = bool(root.agent and not root.review) and self._streams(root.path)
+        return self._last_text == as_text(self._run.output) or is_its_text
+
+    def _streams(self, step: str) -> bool:
+        return not self._guarded or text_is_the_answer(self._run, step)
 
     def _id(self, part: int | str) -> str:
         return f"{self._run.id}-{part}"
@@ -87,6 +97,8 @@ class EventWriter:
 
         AG-UI cannot retract text, so a withdrawn draft is marked, closed and replaced.
         """
+        if not self._streams(update.step):
+            return
         if update.replaces:
             if (draft := self._message_of(update.request_seq)) in self._writing:
                 del self._writing[draft]
@@ -105,6 +117,8 @@ class EventWriter:
 
     def _of(self, event: Event) -> Events:
         match data := event.data:
+            case e.RunStarted():
+                self._guarded = bool(data.breakpoints) or any(map(_may_review, data.definitions.values()))
             case e.StepStarted() if event.step not in self._steps:
                 self._steps[event.step] = None
                 yield ui.StepStartedEvent(step_name=event.step)
@@ -113,16 +127,22 @@ class EventWriter:
                 yield ui.StepFinishedEvent(step_name=event.step)
             case e.ModelOutcome():
                 id = self._turns[event.step] = self._message_of(data.request_seq)
-                self._last_text = data.message.text if isinstance(data, e.ModelCompleted) else ""
+                text = data.message.text if isinstance(data, e.ModelCompleted) else ""
+                self._last_text = text if self._streams(event.step) else ""
                 if id in self._writing:
                     del self._writing[id]
                     yield ui.TextMessageEndEvent(message_id=id)
             case e.ToolRequested(effect=id) if id not in self._calls:
-                self._calls.add(id)
                 parent = self._turns.get(event.step, f"{id}-call")
-                yield ui.ToolCallStartEvent(tool_call_id=id, tool_call_name=data.tool, parent_message_id=parent)
-                yield ui.ToolCallArgsEvent(tool_call_id=id, delta=as_text(data.arguments))
-                yield ui.ToolCallEndEvent(tool_call_id=id)
+                self._held_calls[id] = [
+                    ui.ToolCallStartEvent(tool_call_id=id, tool_call_name=data.tool, parent_message_id=parent),
+                    ui.ToolCallArgsEvent(tool_call_id=id, delta=as_text(data.arguments)),
+                    ui.ToolCallEndEvent(tool_call_id=id),
+                ]
+                if self._streams(event.step):
+                    yield from self._release(id)
+            case e.ToolCompleted(effect=id) | e.ToolFailed(effect=id) if id in self._held_calls:
+                del self._held_calls[id]
             case e.ToolCompleted(effect=id) | e.ToolFailed(effect=id) if id in self._calls and id not in self._results:
                 outcome = as_text(data.result) if isinstance(data, e.ToolCompleted) else f"Error: {data.error.message}"
                 content = f"{data.note}\n\n{outcome}" if data.note else outcome
@@ -130,3 +150,16 @@ class EventWriter:
             case e.ReviewRequested():
                 self._call_of[data.id] = data.effect
                 self._resumed_not_seen.discard(data.id)
+                if data.effect and data.effect in self._held_calls:
+                    yield from self._release(data.effect)
+
+    def _release(self, call: str) -> list[ui.BaseEvent]:
+        self._calls.add(call)
+        return self._held_calls.pop(call)
+
+
+def _may_review(definition: Agent | Team) -> bool:
+    """True if a definition has a review, a gate or a breakpoint, or is Python code, which may ask for one."""
+    members = [member for _, member in walk_members(definition)]
+    has_checks = any(each.gates or each.breakpoints for each in (definition, *members))
+    return has_checks or code_of(definition) is not None or any(member.review for member in members)

@@ -44,7 +44,7 @@ async def get_bundle(ctx: Viewer, id: str) -> Response:
 
 @router.get("/{id}/export", response_class=Response, responses=ARCHIVE_RESPONSE)
 async def export_bundle(ctx: Member, id: str, kind: BundleKind | None = None) -> Response:
-    """Download a .tar.gz of the installed plugin with this id, or else the stored team or workflow, or else the bundle."""
+    """Download a .tar.gz of the installed plugin with this id, else the stored team or workflow, else the bundle."""
     archive = await ask(ctx, requests.ExportBundle(caller=ctx.caller, id=_checked_id(id), kind=kind))
     headers = {"Content-Disposition": f'attachment; filename="{id}.tar.gz"'}
     return Response(await asyncio.to_thread(b64decode, archive.base64), headers=headers, media_type="application/gzip")

@@ -47,7 +47,7 @@ class EventStream(StreamingResponse):
 
 async def run_feed(ctx: RequestContext, run: str, after: int, *, with_deltas: bool) -> Feed:
     """Stream a run's events. `seq` has no gaps, so an event from NATS is forwarded whenever it is the next one."""
-    log, deltas = ctx.runtime.log, DeltaTracker(ctx.runtime.bus, run)
+    log, deltas = ctx.runtime.log, DeltaTracker(ctx.runtime.bus, run, mask_secrets=ctx.caller.role == "viewer")
     reads = ctx.gateway.reads
     wanted = [subjects.events(ctx.workspace, run), *([subjects.deltas(ctx.workspace, run)] if with_deltas else [])]
     async with ctx.gateway.hub.events(*wanted, keep=True) as subscriber:

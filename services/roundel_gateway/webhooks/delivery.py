@@ -15,10 +15,13 @@ from uuid import UUID
 
 from prometheus_client import Counter
 
+from roundel_contracts.access import ADMIN, RANK, is_oidc_principal
 from roundel_contracts.events.run import ReviewRequested
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
-from roundel_gateway.webhooks.store import SECRET_PREFIX, SQL
+from roundel_gateway.access.store import AccessStore
+from roundel_gateway.access.viewer_masks import masked
+from roundel_gateway.webhooks.store import SECRET_PREFIX, SQL, secret_and_url
 from roundel_service.clock import wall_time
 from roundel_service.notifications import notifiable, review_link
 from roundel_service.runtime import Runtime
@@ -26,6 +29,10 @@ from roundel_service.tasks import Tasks, redelivery_seconds
 from roundel_store.database import Row
 from roundel_values.digits import decode, encode
 
+if TYPE_CHECKING:
+    from roundel_outbound import AddressGuard
+
+ANSWER_SECONDS = 15
 MAX_LEASES = 500
 """The most webhooks that one gateway delivers to concurrently."""
 KEPT_ATTEMPTS = 1000
@@ -39,12 +46,6 @@ _MAX_LEASE_HOLD_SECONDS = 10
 _ATTEMPTS = Counter("roundel_webhook_attempts", "Attempts to deliver an event to a webhook", ["outcome"])
 
 
-if TYPE_CHECKING:
-    from roundel_outbound import AddressGuard
-
-ANSWER_SECONDS = 15
-
-
 class AttemptResult(NamedTuple):
     status: int | None = None
     error: str | None = None
@@ -55,7 +56,7 @@ class AttemptResult(NamedTuple):
 async def post(guard: "AddressGuard", url: str, secret: str, record: Record) -> AttemptResult:
     from roundel_outbound import HostUnreachable, ResponseError, UrlForbidden, fetch
 
-    body = record.cloudevent()
+    body = masked(record.cloudevent())
     headers = {"Content-Type": "application/cloudevents+json", **_signed(secret, record.id, body)}
     try:
         answer = await fetch(
@@ -82,7 +83,8 @@ def _signed(secret: str, id: str, body: bytes) -> dict[str, str]:
 
 
 class WebhookDispatcher:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, access: AccessStore) -> None:
+        self._access = access
         self._runtime = runtime
         self._database = runtime.database
         self._seconds = runtime.settings.lease_seconds
@@ -139,13 +141,26 @@ class WebhookDispatcher:
 
         record = await self._with_link(record) if record.type == ReviewRequested.TYPE else record
         at, began = wall_time(), monotonic()
-        outcome = await post(AddressGuard(self._runtime.configuration.http.allow), hook["url"], hook["secret"], record)
+        if await self._creator_is_admin(hook):
+            secret, url = secret_and_url(hook["endpoint"])
+            outcome = await post(AddressGuard(self._runtime.configuration.http.allow), url, secret, record)
+        else:
+            remedy = "To keep the webhook, create it again with its `position` as `after`."
+            outcome = AttemptResult(error=f"Its creator, {hook['created_by']}, is no longer an admin. {remedy}")
         _ATTEMPTS.labels("failed" if outcome.error else "delivered").inc()
         what = (record.id, record.type, record.position, attempt, at, round((monotonic() - began) * 1000))
         noted = await self._database.value(
             SQL["note_attempt"], hook["id"], hook["turn"], KEPT_ATTEMPTS, *what, outcome.status, outcome.error
         )
         return outcome if noted else None
+
+    async def _creator_is_admin(self, hook: Row) -> bool:
+        """False once the webhook's creator is removed or demoted, so that the log stops flowing to their endpoint."""
+        principal = hook["key_principal"] or hook["created_by"].rpartition(" via ")[2]
+        if principal == ADMIN or is_oidc_principal(principal):
+            return True
+        member = await self._access.member(hook["workspace"], principal)
+        return member is not None and RANK[member.role] >= RANK["admin"]
 
     async def _with_link(self, record: Record) -> Record:
         """Add what a receiver needs to route a `review.requested`: its `link`, and its run's `metadata`."""

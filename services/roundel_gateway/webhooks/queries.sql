@@ -1,7 +1,7 @@
 -- name: add
-INSERT INTO roundel.webhooks (id, workspace, url, types, secret, created_by, reached)
+INSERT INTO roundel.webhooks (id, workspace, endpoint, types, created_by, key_principal, reached)
 VALUES ($1, $2, $3, $4, $5, $6, $7)
-ON CONFLICT (id) DO UPDATE SET url = excluded.url
+ON CONFLICT (id) DO UPDATE SET types = excluded.types
 RETURNING *;
 
 -- name: count

@@ -19,6 +19,7 @@ from roundel_core.error_messages import invalid, not_found, unknown_type
 from roundel_gateway.pagination import page_of
 from roundel_service.runtime import Runtime
 from roundel_store.database import Row
+from roundel_store.encryption import decrypt, encrypt
 from roundel_store.log import LAST_POSITION
 from roundel_store.statements import statements
 
@@ -41,7 +42,7 @@ class WebhookStore:
     async def create(self, new: NewWebhook, id: str) -> IssuedWebhook:
         """Create a webhook. A retry of the request, with the same `id`, returns the same webhook."""
         row = await self._database.row(SQL["get"], self._workspace, id) or await self._add(new, id)
-        return IssuedWebhook(**dict(_webhook(**row)), secret=row["secret"])
+        return IssuedWebhook(**dict(_webhook(**row)), secret=secret_and_url(row["endpoint"])[0])
 
     async def _add(self, new: NewWebhook, id: str) -> Row:
         """Insert a webhook. Its event is appended first, so no webhook can exist that the log does not record."""
@@ -56,7 +57,8 @@ class WebhookStore:
             raise Refused(409, "too_many_webhooks", f"A workspace holds {MAX_WEBHOOKS}. Delete some.")
         await self._record(WebhookCreated(id=id, host=host, types=new.types))
         after = await self._runtime.log.head() if new.after is None else new.after
-        about = (new.url, new.types, secret, self._caller.actor, after)
+        principal = self._caller.via or self._caller.principal
+        about = (encrypt(f"{secret} {new.url}".encode()), new.types, self._caller.actor, principal, after)
         (row,) = await self._database.rows(SQL["add"], id, self._workspace, *about)
         return row
 
@@ -101,10 +103,16 @@ class WebhookStore:
         return host, []
 
 
+def secret_and_url(endpoint: bytes) -> tuple[str, str]:
+    """Decrypt a webhook's `endpoint` column."""
+    secret, _, url = decrypt(endpoint).decode().partition(" ")
+    return secret, url
+
+
 def _type_flaws(patterns: Sequence[str]) -> list[Flaw]:
     return [Flaw.at(("types", nth), message) for nth, each in enumerate(patterns) if (message := unknown_type(each))]
 
 
 def _webhook(**row: Any) -> Webhook:
     retry_at = row["free_at"] if row["failures"] and not row["turn"] else None
-    return Webhook(**row, position=str(row["reached"]), retry_at=retry_at)
+    return Webhook(**row | {"url": secret_and_url(row["endpoint"])[1]}, position=str(row["reached"]), retry_at=retry_at)

@@ -130,7 +130,7 @@ def test_a_question_is_answered_and_an_edited_answer_is_said(play):
     assert (interrupts(asked)[0]["reason"], interrupts(asked)[0]["message"]) == ("input_required", "Which order?")
     assert "The blue one" in answered[-1]["result"]
     _, messages = play("say('hi'); await run(); await resume({ decision: 'modify', value: 'Edited.' });", "checked")
-    assert [it["content"] for it in messages] == ["hi", "You said: hi", "Edited."]
+    assert [it["content"] for it in messages] == ["hi", "Edited."]
 
 
 def test_a_dropped_stream_goes_on_where_it_was(roundel, play):
