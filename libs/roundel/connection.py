@@ -18,9 +18,8 @@ DEFAULT_URL = "http://127.0.0.1:7420"
 
 def http_options(url: str | None, api_key: str | None, workspace: str | None, near: Path | None) -> dict[str, Any]:
     """The HTTP client's options. What is not given comes from the environment, `roundel login` or `roundel dev`."""
-    dev, url = _dev_server(near), gateway_url(url, near)
-    its_key = dev.get("key") if dev.get("url") == url.replace("//localhost:", "//127.0.0.1:") else None
-    key = (api_key or os.environ.get("ROUNDEL_API_KEY") or saved_logins().get(url) or its_key or "").strip()
+    url = gateway_url(url, near)
+    key = (api_key or os.environ.get("ROUNDEL_API_KEY") or saved_logins().get(url) or dev_admin_key(url, near)).strip()
     if not key:
         raise RoundelError(
             "No Roundel was found. Start `roundel dev` in your project folder and run this from there, "
@@ -44,6 +43,12 @@ def gateway_url(url: str | None = None, near: Path | None = None) -> str:
     if not url.startswith(("http://", "https://")):
         raise RoundelError(f"{url!r} is not a URL of a gateway. Begin it with http:// or https://.")
     return url
+
+
+def dev_admin_key(url: str, near: Path | None) -> str:
+    """The admin key of the nearest `roundel dev`, if that is the gateway at `url`. Otherwise empty."""
+    dev = _dev_server(near)
+    return dev.get("key") or "" if dev.get("url") == url.replace("//localhost:", "//127.0.0.1:") else ""
 
 
 def logins_file() -> Path:
@@ -86,7 +91,7 @@ class RetryWindow:
         self._delays = Backoff(0.1, 1).delays()
         self._in_doubt = False
 
-    def delay_after(self, error: httpx2.TransportError | ApiError, *, repeatable: bool = True) -> float:
+    def delay_after(self, error: httpx2.TransportError | ApiError | Unreachable, *, repeatable: bool = True) -> float:
         """How long to wait before trying again. Raises if that is no use."""
         self._since = self._since or monotonic()
         if isinstance(error, ApiError):
@@ -98,7 +103,7 @@ class RetryWindow:
         self._in_doubt |= not not_processed
         if transient and monotonic() - self._since < self._seconds:
             return next(self._delays)
-        if isinstance(error, ApiError):
+        if isinstance(error, RoundelError):
             raise error
         remedy = (
             "Start it with `roundel dev`, or set ROUNDEL_URL."

@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from roundel_stack.ports import free_port
 from tests.protocols.shop import EXPOSED, GATES, ORDER, TOOLS, VERDICT, decide, done, review_about, runs_about, unique
-from tests.support.deployment import ROUNDEL, clean_environment
+from tests.support.deployment import KEY, ROUNDEL, clean_environment
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
@@ -204,3 +204,23 @@ def test_the_command_keeps_digits_and_answers_every_request(roundel, key):
     (away,) = answers(call % 1, ROUNDEL_URL=f"http://127.0.0.1:{free_port()}")
     assert (refused["id"], away["id"]) == (7, 7)
     assert "key" in refused["error"]["message"] and "does not answer" in away["error"]["message"]
+
+
+@pytest.mark.long
+def test_with_no_key_the_command_calls_as_a_member_of_its_own_or_refuses(roundel, tmp_path):
+    def ran(folder):
+        call = '{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"echo","arguments":{"value":"keyless"}}}'
+        environment = clean_environment(ROUNDEL_URL=roundel.url, XDG_CONFIG_HOME=str(tmp_path))
+        options = {"input": call, "env": environment, "capture_output": True, "text": True}
+        return subprocess.run([*ROUNDEL, "mcp", "--project", folder], **options)
+
+    (tmp_path / "roundel").mkdir()
+    (tmp_path / "roundel/logins.json").write_text(json.dumps({roundel.url: roundel.key("reviewer", "lin")["key"]}))
+    refused = ran(tmp_path)
+    assert (refused.returncode, refused.stdout) == (1, "") and "roundel keys create assistant" in refused.stderr
+
+    (tmp_path / ".roundel").mkdir()
+    (tmp_path / ".roundel/client.json").write_text(json.dumps({"url": roundel.url, "key": KEY}))
+    run = roundel.client.runs.get(json.loads(ran(tmp_path).stdout)["result"]["_meta"]["roundel/run"])
+    (key,) = (each for each in roundel.client.keys.list() if each.principal == "mcp")
+    assert (run.started_by, run.output, key.role, bool(key.revoked_at)) == ("mcp", "keyless", "member", True)

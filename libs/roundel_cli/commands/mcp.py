@@ -5,8 +5,10 @@ Lines go through as they are, so that numbers keep their digits and both ends sp
 
 import asyncio
 import json
+import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -14,8 +16,10 @@ from urllib.parse import quote
 import httpx2
 from typer import Option
 
-from roundel.connection import http_options
+from roundel import Client
+from roundel.connection import dev_admin_key, gateway_url, http_options
 from roundel.errors import RoundelError
+from roundel_cli.errors import CommandError
 from roundel_contracts.base import Json
 
 _VERSION = "io.modelcontextprotocol/protocolVersion"
@@ -28,8 +32,33 @@ def mcp(
         Path | None, Option(exists=True, file_okay=False, help="Use the `roundel dev` of this folder.")
     ] = None,
 ) -> None:
-    """It needs a running gateway, which it finds as the other commands do."""
-    asyncio.run(_Bridge(http_options(None, None, None, project)).serve())
+    """It needs a running gateway, and a key of the client's own in ROUNDEL_API_KEY.
+
+    Under `roundel dev` it makes such a key itself, for the member `mcp`, and revokes it when it ends.
+    """
+    url = gateway_url(near=project)
+    with _client_key(url, project) as key:
+        asyncio.run(_Bridge(http_options(url, key, None, project)).serve())
+
+
+@contextmanager
+def _client_key(url: str, project: Path | None) -> Iterator[str]:
+    """The key for the client's calls. It is never the admin key or a person's sign-in, which can approve."""
+    if key := os.environ.get("ROUNDEL_API_KEY"):
+        yield key
+        return
+    if not (admin_key := dev_admin_key(url, project)):
+        raise CommandError(
+            "Set ROUNDEL_API_KEY to a key of the MCP client's own, which `roundel keys create assistant` makes. "
+            "Or start `roundel dev`, and name its folder with --project."
+        )
+    with Client(url, admin_key, retry_seconds=3) as admin:
+        issued = admin.keys.create("mcp", "member")
+        try:
+            yield issued.key
+        finally:
+            with suppress(RoundelError):  # If `roundel dev` has stopped, the key stays, and nobody knows its secret.
+                admin.keys.revoke(issued.id)
 
 
 class _Bridge:
