@@ -4,7 +4,10 @@ import json
 import re
 
 import pytest
+from langgraph.graph import MessagesState, StateGraph
 
+from roundel import WorkflowError
+from roundel.integrations.langgraph import durable
 from tests.frameworks.project import GATES, decide, did, files_of, next_review, options_for, output, task, use
 from tests.support.fake_models import Says
 from tests.support.waiting import until
@@ -153,3 +156,9 @@ def test_what_cannot_be_recorded_is_refused_by_name(roundel, model, name):
         run.paused_for,
     )
     assert (did(roundel), len(model.requests)) == ([], len(roundel.events(run, "model.completed")))
+
+
+def test_a_sync_invoke_of_a_node_is_refused_by_name():
+    graph = durable(StateGraph(MessagesState).add_node("think", lambda state: {}).set_entry_point("think").compile())
+    with pytest.raises(WorkflowError, match=r"sync `invoke` of the node think .* `await graph.ainvoke`"):
+        graph._graph.invoke({"messages": []})

@@ -81,7 +81,9 @@ _WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 async def ask(agent: str, model: FrameworkModel, prompt: DurablePrompt, request: DurableModelRequest) -> Json:
     """The answer, in the form that `request` gave as `opaque`."""
-    return await ask_with_change(agent, model, change_to(prompt, agent, workflow()), request)
+    change = change_to(prompt, agent, workflow())
+    new = DurablePrompt(change.system or "", (), change.messages)
+    return await ask_with_change(agent, model, change, replace(request, texts=new.texts))
 
 
 def change_to(prompt: DurablePrompt, agent: str, instance: WorkflowInstance) -> PromptChange:

@@ -49,6 +49,9 @@ class DurablePrompt(NamedTuple):
     def opening(self) -> str:
         return self.messages[0].text if self.messages else ""
 
+    def texts(self) -> list[str]:
+        return [self.system, *(message.text for message in self.messages)]
+
 
 @dataclass(frozen=True, slots=True)
 class DurableModelRequest:
@@ -56,6 +59,8 @@ class DurableModelRequest:
 
     run: Callable[[int | None, Callable[[str], None]], Awaitable[FrameworkAnswer]]
     """Takes the limit that budgets set on the answer, and what to call with each piece of its text."""
+    texts: Callable[[], list[str]] = list
+    """Gives the instructions and messages that the request sends, but perhaps not those that were sent before."""
 
 
 @dataclass(slots=True)

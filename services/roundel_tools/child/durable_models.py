@@ -16,11 +16,15 @@ from roundel_contracts.requests.workflows import AskFrameworkModel
 from roundel_tools.pipeline import results
 from roundel_tools.pipeline.executor import ToolExecution, ToolExecutor
 from roundel_values.json_values import clean, clean_text, shorten
-from roundel_values.redaction import StreamRedactor
+from roundel_values.redaction import StreamRedactor, ValueRedactor
 from roundel_values.scrubber import Scrubber
 
 MODEL_SECONDS = 600
 _DELTA_CHARS = 8192
+_UNREDACTED = (
+    "The prompt was not sent, since the agent's own code put a value into it that `redact` lists. "
+    "Fetch that value in a tool or a ctx.step, which gives a placeholder."
+)
 
 Publish = Callable[[str, bytes], None]
 
@@ -39,7 +43,7 @@ class DurableModelRequests:
     async def ask(self, request: AskFrameworkModel, own: DurableModelRequest) -> WorkflowDecision:
         home, offset, limit = asyncio.get_running_loop(), 0, request.max_output_tokens
         subject, scrubber = subjects.deltas(request.workspace, request.run), self._scrubber
-        safe = StreamRedactor(request.redact)
+        safe, redactor = StreamRedactor(request.redact), ValueRedactor(request.redact)
 
         def publish(piece: str) -> None:
             nonlocal offset
@@ -51,6 +55,8 @@ class DurableModelRequests:
                 offset += len(text)
 
         async def run() -> FrameworkAnswer:
+            if request.redact and any(redactor.masked(text) != text for text in own.texts()):
+                raise WorkflowError(_UNREDACTED, "unredacted_prompt")
             return await own.run(limit, publish)
 
         execution = self._under_way[request.effect] = self._executor.start(run, {}, inf)

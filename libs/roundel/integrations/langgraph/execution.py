@@ -70,6 +70,10 @@ class NodeExecution(ModelListener):
             raise stop.error
         return stop.result if isinstance(stop, _Ended) else stop
 
+    def prompt_texts(self) -> list[str]:
+        """The texts of the request at which the function has stopped."""
+        return [message.text for message in self._current[1].messages] if self._current else []
+
     async def make_request(self, limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
         """No limit can be put into the request, so its stream is cut at about that many tokens."""
         if self._current is None:

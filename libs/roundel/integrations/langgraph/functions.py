@@ -187,13 +187,17 @@ class RecordedFunction:
             finally:
                 _keep(execution, f"{ticket} answered")
 
+        def texts() -> list[str]:
+            """The recorded prompt has been redacted already, so only the function itself has what it would send."""
+            return execution.prompt_texts() if (execution := _STOPPED.get(ticket)) else []
+
         async def go_on() -> object:
             return await self._advance(it, {}) if (it := _taken(f"{ticket} answered")) else Unfinished("restart")
 
         model, change = FrameworkModel.model_validate(told["model"]), PromptChange.model_validate(told["prompt"])
         reply: Json
         try:
-            reply = await steps.ask_with_change(self.function.agent, model, change, DurableModelRequest(request))
+            reply = await steps.ask_with_change(self.function.agent, model, change, DurableModelRequest(request, texts))
         except StepFailed as failed:
             if failed.code == _LOST.code:
                 return Unfinished("restart")

@@ -181,7 +181,7 @@ class _Node(Runnable[Any, Any]):
             yield from self._tools if self._is_code else [self._spec]
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        raise NotImplementedError
+        raise not_durable(f"A sync `invoke` of the node {self._name}", "Run its graph with `await graph.ainvoke`.")
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         if "before" in self._asks:
