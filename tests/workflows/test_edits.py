@@ -46,15 +46,25 @@ def test_which_writes_may_undo_an_edit(before, after, reaches_the_code, tool, ar
         (["fee = case.cents // 7", "case = await ctx.review('?', case)", "return case, fee"], True),
         (["total = case.cents + 1", "total = await ctx.review('?', total)", "return total, case.cents"], True),
         (["fee = lambda: case.cents", "cents = await ctx.review('?', case.cents)", "return cents, fee()"], True),
+        (["fee = await ctx.call(case.cents)", "case = await ctx.review('?', case)", "return case, fee"], True),
+        (["fee = await ctx.call(case.id)", "n = await ctx.review('?', case.cents)", "return n, fee, ctx"], False),
+        (["await ctx.call(case.id, case.cents)", "n = await ctx.review('?', case.cents)", "return n, case.id"], False),
+        (["fees = []", "fees.append(case.cents // 7)", "case = await ctx.review('?', case)", "return fees"], True),
+        (["fees = {}", "fees['a'] = case.cents // 7", "case = await ctx.review('?', case)", "return fees"], True),
+        (["FEES.append(case.cents // 7)", "case = await ctx.review('?', case)", "return FEES"], True),
+        (["most = await ctx.review('?', MOST)", "return most, MOST * 2"], True),
+        (["case = await ctx.review('?', case)", "return case.cents * MOST"], False),
     ],
 )
 def test_the_source_shows_whether_the_code_keeps_what_it_puts_to_review(tmp_path, lines, keeps):
     (file := tmp_path / "flow.py").write_text("\n    ".join(["async def flow(ctx, case):", *lines]))
-    flow, found = runpy.run_path(str(file))["flow"], []
+    flow, found = runpy.run_path(str(file), {"FEES": [], "MOST": 9})["flow"], []
 
     def review(message, value):
         found.append(keeps_original(sys._getframe(1), flow))
         return asyncio.sleep(0, value)
 
-    asyncio.run(flow(SimpleNamespace(review=review), SimpleNamespace(id="c1", cents=500)))
+    asyncio.run(
+        flow(SimpleNamespace(review=review, call=lambda *_: asyncio.sleep(0, 7)), SimpleNamespace(id="c1", cents=500))
+    )
     assert found == [keeps]

@@ -5,7 +5,7 @@ import asyncio
 import linecache
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from inspect import unwrap
+from inspect import ismodule, unwrap
 from pathlib import Path
 from types import FrameType
 from typing import TypeAlias
@@ -13,6 +13,7 @@ from typing import TypeAlias
 _RUNTIME = (str(Path(__file__).parent), str(Path(asyncio.__file__).parent))
 _CATCH_A_REJECTION = {"Rejected", "WorkflowError", "Exception", "BaseException"}
 _ASSIGNMENTS = ast.Assign | ast.AnnAssign | ast.AugAssign
+_FLOWS = _ASSIGNMENTS | ast.Expr
 _FUNCTIONS = ast.AsyncFunctionDef | ast.FunctionDef | ast.Lambda
 
 _Path: TypeAlias = tuple[str, ...]
@@ -45,13 +46,16 @@ def keeps_original(frame: FrameType, workflow: Callable[..., object]) -> bool:
     if scope is None or not reviews:
         return True
     statement, code = around[-1], frame.f_code
-    variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+    assert isinstance(statement, ast.stmt)
+    data = (name for name, it in frame.f_globals.items() if not (callable(it) or ismodule(it)))
+    contexts = {_path_of(call.func)[:-1] for call in reviews} - {()}
+    variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars, *data}
     shown = (it for call in reviews for it in (*call.args[1:], *(k for k in call.keywords if k.arg == "value")))
     held = {path for each in shown for path in _paths_read(each) if path[0] in variables}
-    earlier = [it for it in ast.walk(scope) if isinstance(it, _ASSIGNMENTS) and it.lineno < frame.f_lineno]
-    flows = [(_names_set(it), set(_paths_read(it))) for it in earlier if not _awaits(it)]
+    earlier = [it for it in ast.walk(scope) if isinstance(it, _FLOWS) and it.lineno < statement.lineno]
+    flows = [_flow(it, variables, contexts) for it in sorted(earlier, key=lambda it: it.lineno)]
     for made, used in reversed(flows):
-        held |= {path for path in used if path[0] in variables} if _overlap(made, held) else set()
+        held |= used if _overlap(made, held) else set()
     for made, used in flows:
         held |= made if _overlap(used, held) else set()
     outer = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *code.co_freevars}
@@ -63,6 +67,19 @@ def keeps_original(frame: FrameType, workflow: Callable[..., object]) -> bool:
     closures = (it for it in ast.walk(scope) if isinstance(it, _FUNCTIONS) and it is not scope)
     later = {*_paths_read(scope, since, statement), *(path for it in closures for path in _paths_read(it))}
     return _overlap({path for path in later if path[:1] not in replaced}, held)
+
+
+def _flow(statement: ast.stmt, variables: set[str], contexts: set[_Path]) -> tuple[set[_Path], set[_Path]]:
+    """What a statement may change, and what it reads to do so. A step's result depends on the step's arguments."""
+    used = {path for path in _paths_read(statement) if path[0] in variables} - contexts
+    match statement:
+        case ast.Expr(value=ast.Await(value=ast.Call(func=method))) if _path_of(method)[:-1] in contexts:
+            return set(), used  # A step gets copies of its arguments.
+        case ast.Expr():
+            return used, used  # Any other call may change its object or its arguments.
+    targets = (it for it in ast.walk(statement) if isinstance(getattr(it, "ctx", None), ast.Store))
+    holders = (it.value for it in targets if isinstance(it, ast.Attribute | ast.Subscript))
+    return _names_set(statement) | {path for it in holders for path in _paths_read(it)}, used
 
 
 def _paths_read(node: ast.AST, since: int = 0, but: ast.AST | None = None) -> Iterator[_Path]:
