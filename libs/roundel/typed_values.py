@@ -6,9 +6,10 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 
 from roundel_contracts.base import Json
+from roundel_core.error_messages import explain, invalid
 from roundel_core.expressions.declared_types import numbers_for_python
 from roundel_values import digits
 
@@ -41,6 +42,11 @@ def from_json_value(type: Any, value: Json) -> Any:
     if digits.holds_written(value):  # Pydantic's JSON parser would round these.
         return _adapter(type).validate_python(numbers_for_python(value, schema_of(type)), strict=False)
     return _adapter(type).validate_json(json.dumps(value))
+
+
+def describe_mismatch(error: ValidationError) -> str:
+    """What is wrong with a value, field by field, in the words of the API's own errors."""
+    return invalid("invalid_value", explain(error.errors(), None)).problem.detail
 
 
 def _adapter(type: Any) -> TypeAdapter[Any]:

@@ -179,3 +179,11 @@ def test_a_budget_stops_a_loop_of_functions(roundel):
         4,
     )
     replays(roundel, asking)
+
+
+def test_a_signal_of_the_wrong_type_is_named_with_the_field_at_fault(roundel):
+    run = roundel.client.runs.start("wants_cents")
+    roundel.client.signals.send("cents", {"paid": 5}, run=run.id)
+    error = roundel.ended(run).error
+    expected = "The data of the signal cents does not fit the type that the workflow asked for. paid: Give a list here."
+    assert (error.code, error.message) == ("bad_output", expected)

@@ -29,7 +29,7 @@ from typing_extensions import TypedDict, TypeForm
 
 from roundel.definitions import Typed
 from roundel.tools import Tool, ToolContext
-from roundel.typed_values import from_json_value, schema_of, to_json_value
+from roundel.typed_values import describe_mismatch, from_json_value, schema_of, to_json_value
 from roundel.workflows import source
 from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import StepFailed
@@ -122,7 +122,9 @@ class WorkflowContext:
         documents = tuple(to_json(target.documents())) if isinstance(target, Typed) else ()
         schema = None if output in (None, str, Any) or isinstance(target, Workflow) else schema_of(output)
         more = {"documents": documents, "output_schema": schema}
-        return self._instance.step("run", name, to_json(input), read=partial(_checked, output), **more)
+        return self._instance.step(
+            "run", name, to_json(input), read=partial(_validated, f"The output of {name}", output), **more
+        )
 
     @overload
     def review(self, message: str, value: T, **policy: Unpack[ReviewPolicy]) -> Step[T]: ...
@@ -140,7 +142,7 @@ class WorkflowContext:
 
         def read(output: Json) -> Any:
             if output != shown:
-                return _checked(kind, output)
+                return _validated("The reviewer's value", kind, output)
             if to_json(value) != shown:
                 changed = "The code changed the value while it was being reviewed."
                 raise StepFailed.of(Failure(code="review_not_passed", message=changed))
@@ -171,7 +173,8 @@ class WorkflowContext:
         if seconds and seconds > LONGEST.total_seconds():
             raise ValueError(f"A timeout may be up to {LONGEST.days} days.")
         wanted = {"name": NewSignal(name=name, key="any").name} | ({} if key is None else {"key": key})
-        return self._instance.step("wait", name, wanted, read=partial(_checked, output), timeout_seconds=seconds)
+        read = partial(_validated, f"The data of the signal {name}", output)
+        return self._instance.step("wait", name, wanted, read=read, timeout_seconds=seconds)
 
     @overload
     def step(self, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> Step[T]: ...
@@ -225,11 +228,11 @@ def _seconds(duration: Duration) -> float:
     return duration.total_seconds() if isinstance(duration, timedelta) else duration
 
 
-def _checked(kind: Any, output: Json) -> Any:
+def _validated(what: str, kind: Any, output: Json) -> Any:
     try:
         return output if kind is None else from_json_value(kind, output)
     except ValidationError as error:
-        message = f"A step's output is not what the workflow asked for: {error}"
+        message = f"{what} does not fit the type that the workflow asked for. {describe_mismatch(error)}"
         raise StepFailed.of(Failure(code="bad_output", message=message)) from None
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from roundel.typed_values import describe_mismatch
 from roundel.workflows import source
 from roundel.workflows.bugs import SourceLines, WorkflowBug, bug, changed, failure_of
 from roundel.workflows.context import WorkflowContext, to_json
@@ -143,7 +144,8 @@ class WorkflowInstance:
             try:
                 return read(output) if read else output
             except ValidationError as error:  # The step has been done, so code that tries again must not see this.
-                self._mistake = bug(f"{where}: the result of {name} does not fit its return annotation. {error}")
+                why = describe_mismatch(error)
+                self._mistake = bug(f"{where}: the result of {name} does not fit its return annotation. {why}")
                 raise
 
         where = self.where()
@@ -265,7 +267,8 @@ class WorkflowInstance:
         except ValidationError as error:
             if self._recorded:
                 raise
-            raise WorkflowError(f"The input does not fit {self.workflow.name}: {error}", "invalid_input") from None
+            message = f"The input does not fit {self.workflow.name}. {describe_mismatch(error)}"
+            raise WorkflowError(message, "invalid_input") from None
         try:
             result = await self.workflow.function(WorkflowContext(self), **arguments)
         except SystemExit as error:  # A task would let it through, and end the worker's thread.
