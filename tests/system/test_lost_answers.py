@@ -33,12 +33,12 @@ async def done(result):
 
 @pytest.fixture
 def cut(roundel, monkeypatch):
-    """Closes the connection of the next request, before or after it arrives."""
+    """Closes the connection of the next request that is no GET, before or after it arrives."""
     cuts = []
 
     def cutting(send):
         def sent(http, request, **options):
-            if not cuts:
+            if not cuts or request.method == "GET":
                 return send(http, request, **options)
             arrives, meanwhile = cuts.pop()
             if arrives:
@@ -75,6 +75,15 @@ async def test_a_run_that_ends_because_it_was_resumed_is_no_error(roundel, clien
     assert (await done(run.resume())).status == "succeeded"
 
 
+async def test_a_retried_resumption_leaves_a_pause_that_somebody_made_meanwhile(roundel, client, cut):
+    run = await done(client.runs.get(roundel.run(ASKING).id))
+    await done(run.pause())
+    cut(True, roundel.client.runs.get(run.id).pause)
+    assert (await done(run.resume())).status == "paused"
+    types = [event["type"] for event in roundel.events(run) if event["type"].startswith("run.")]
+    assert types == ["run.started", "run.paused", "run.resumed", "run.paused"]
+
+
 @pytest.mark.parametrize("verb", ["cancel", "pause"])
 async def test_a_run_that_succeeded_is_never_taken_for_stopped(roundel, client, cut, verb):
     run = await done(client.runs.get(roundel.run(team(call("echo", value=1))).id))
@@ -86,6 +95,12 @@ async def test_a_run_that_succeeded_is_never_taken_for_stopped(roundel, client, 
 async def test_a_second_key_is_never_made_unasked(roundel, client, cut):
     before = len(list(roundel.client.keys.list()))
     cut(True)
+    issued = await done(client.keys.create("ada"))
+    assert [key.id for key in roundel.client.keys.list()][before:] == [issued.id]
+
+
+async def test_a_request_that_is_not_safe_to_repeat_is_sent_once(roundel, client, cut):
+    run = roundel.run(ASKING)
+    cut(True)
     with pytest.raises(Unreachable, match="may have taken effect"):
-        await done(client.keys.create("ada"))
-    assert len(list(roundel.client.keys.list())) == before + 1
+        await done(client.tokens.create(run.id))

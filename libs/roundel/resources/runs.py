@@ -23,12 +23,12 @@ from roundel.calls import (
     without_none,
 )
 from roundel.definitions import UNTYPED, Built, In, Out, Typed, documents_of
-from roundel.errors import ApiError, OutputMismatch, RunFailed
+from roundel.errors import ApiError, OutputMismatch, RunFailed, Unreachable
 from roundel.event_follower import RECONNECT_SECONDS, EventFollower
 from roundel.resources.options import RunFilters, filter_query
 from roundel.resources.reviews import AsyncReviewsResource
 from roundel.resources.transport import AsyncTransport
-from roundel.typed_values import from_json_value, to_json_value
+from roundel.typed_values import describe_mismatch, from_json_value, to_json_value
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta
 from roundel_contracts.history import Erasure, Verification
@@ -105,26 +105,38 @@ class AsyncRun(RunView, Generic[Out]):
 
     async def cancel(self) -> "AsyncRun[Out]":
         """Cancel the run. It stays `running` until its open writes are accounted for."""
-        return await self._control("cancel")
+        try:
+            return await self._run_from(IdempotentCall("POST", path("runs", self.id, "/cancel"), RunView))
+        except ApiError as error:
+            # An earlier attempt, whose response was lost, may be what ended the run.
+            if error.code == "run_ended" and error.repeated and (run := await self._fetch()).status == "cancelled":
+                return run
+            raise
 
     async def pause(self) -> "AsyncRun[Out]":
         """Pause the run. It stays `running` until its open calls end."""
-        return await self._control("pause")
+        return await self._pause_or_resume("/pause")
 
     async def resume(self) -> "AsyncRun[Out]":
         """Let a paused run go on."""
-        return await self._control("resume")
+        return await self._pause_or_resume("/resume")
 
-    async def _control(self, verb: Literal["cancel", "pause", "resume"]) -> "AsyncRun[Out]":
-        try:
-            return await self._run_from(IdempotentCall("POST", path("runs", self.id, f"/{verb}"), RunView))
-        except ApiError as error:
-            # An earlier attempt, whose response was lost, may be what ended the run.
-            if error.code == "run_ended" and error.repeated and verb != "pause":
-                run = await self._run_from(ApiCall("GET", path("runs", self.id), RunView))
-                if run.status in (ENDED if verb == "resume" else ("cancelled",)):
-                    return run
-            raise
+    async def _pause_or_resume(self, route: str) -> "AsyncRun[Out]":
+        """Retry only while the log shows no new pause or resumption, since a retry could undo somebody else's."""
+        before, retries = await self._count_pauses_and_resumptions(), self._transport._retry_window()
+        while True:
+            try:
+                return await self._run_from(ApiCall("POST", path("runs", self.id, route), RunView))
+            except (Unreachable, ApiError) as error:
+                await sleep(retries.delay_after(error))
+            if await self._count_pauses_and_resumptions() != before:
+                return await self._fetch()
+
+    async def _count_pauses_and_resumptions(self) -> int:
+        return len([frame async for frame in self.timeline(type="run.paused,run.resumed")])
+
+    async def _fetch(self) -> "AsyncRun[Out]":
+        return await self._run_from(ApiCall("GET", path("runs", self.id), RunView))
 
     async def _run_from(self, call: ApiCall[RunView]) -> "AsyncRun[Out]":
         return self._runs._bind(await self._transport.send(call), self._output_type)
@@ -272,4 +284,4 @@ def _typed_output(run: RunView, type: Any) -> Any:
     try:
         return from_json_value(type, run.output)
     except ValidationError as error:
-        raise OutputMismatch(run, str(error)) from error
+        raise OutputMismatch(run, describe_mismatch(error)) from error

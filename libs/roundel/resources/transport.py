@@ -28,8 +28,11 @@ class AsyncTransport:
         self._retry_seconds = retry_seconds
         self.url = str(http.base_url).rstrip("/")
 
+    def _retry_window(self, seconds: float | None = None) -> RetryWindow:
+        return RetryWindow(seconds or self._retry_seconds, self.url)
+
     async def send(self, call: ApiCall[T], after: str | None = None, retry_seconds: float | None = None) -> T:
-        retries = RetryWindow(retry_seconds or self._retry_seconds, self.url)
+        retries = self._retry_window(retry_seconds)
         while True:
             try:
                 return call.read(await self._http.send(call.request(self._http, after)))
@@ -46,7 +49,7 @@ class AsyncTransport:
                 yield item
 
     async def follow(self, follower: EventFollower[E]) -> AsyncIterator[E]:
-        retries = RetryWindow(RECONNECT_SECONDS, self.url)
+        retries = self._retry_window(RECONNECT_SECONDS)
         while not follower.done:
             try:
                 async with aclosing(await self._http.send(follower.request(self._http), stream=True)) as response:

@@ -23,12 +23,12 @@ from roundel.calls import (
     without_none,
 )
 from roundel.definitions import UNTYPED, Built, In, Out, Typed, documents_of
-from roundel.errors import ApiError, OutputMismatch, RunFailed
+from roundel.errors import ApiError, OutputMismatch, RunFailed, Unreachable
 from roundel.event_follower import RECONNECT_SECONDS, EventFollower
 from roundel.resources.options import RunFilters, filter_query
 from roundel.resources.sync.reviews import ReviewsResource
 from roundel.resources.sync.transport import Transport
-from roundel.typed_values import from_json_value, to_json_value
+from roundel.typed_values import describe_mismatch, from_json_value, to_json_value
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta
 from roundel_contracts.history import Erasure, Verification
@@ -105,26 +105,38 @@ class Run(RunView, Generic[Out]):
 
     def cancel(self) -> "Run[Out]":
         """Cancel the run. It stays `running` until its open writes are accounted for."""
-        return self._control("cancel")
+        try:
+            return self._run_from(IdempotentCall("POST", path("runs", self.id, "/cancel"), RunView))
+        except ApiError as error:
+            # An earlier attempt, whose response was lost, may be what ended the run.
+            if error.code == "run_ended" and error.repeated and (run := self._fetch()).status == "cancelled":
+                return run
+            raise
 
     def pause(self) -> "Run[Out]":
         """Pause the run. It stays `running` until its open calls end."""
-        return self._control("pause")
+        return self._pause_or_resume("/pause")
 
     def resume(self) -> "Run[Out]":
         """Let a paused run go on."""
-        return self._control("resume")
+        return self._pause_or_resume("/resume")
 
-    def _control(self, verb: Literal["cancel", "pause", "resume"]) -> "Run[Out]":
-        try:
-            return self._run_from(IdempotentCall("POST", path("runs", self.id, f"/{verb}"), RunView))
-        except ApiError as error:
-            # An earlier attempt, whose response was lost, may be what ended the run.
-            if error.code == "run_ended" and error.repeated and verb != "pause":
-                run = self._run_from(ApiCall("GET", path("runs", self.id), RunView))
-                if run.status in (ENDED if verb == "resume" else ("cancelled",)):
-                    return run
-            raise
+    def _pause_or_resume(self, route: str) -> "Run[Out]":
+        """Retry only while the log shows no new pause or resumption, since a retry could undo somebody else's."""
+        before, retries = self._count_pauses_and_resumptions(), self._transport._retry_window()
+        while True:
+            try:
+                return self._run_from(ApiCall("POST", path("runs", self.id, route), RunView))
+            except (Unreachable, ApiError) as error:
+                sleep(retries.delay_after(error))
+            if self._count_pauses_and_resumptions() != before:
+                return self._fetch()
+
+    def _count_pauses_and_resumptions(self) -> int:
+        return len([frame for frame in self.timeline(type="run.paused,run.resumed")])
+
+    def _fetch(self) -> "Run[Out]":
+        return self._run_from(ApiCall("GET", path("runs", self.id), RunView))
 
     def _run_from(self, call: ApiCall[RunView]) -> "Run[Out]":
         return self._runs._bind(self._transport.send(call), self._output_type)
@@ -264,4 +276,4 @@ def _typed_output(run: RunView, type: Any) -> Any:
     try:
         return from_json_value(type, run.output)
     except ValidationError as error:
-        raise OutputMismatch(run, str(error)) from error
+        raise OutputMismatch(run, describe_mismatch(error)) from error

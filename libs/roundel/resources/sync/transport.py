@@ -29,8 +29,11 @@ class Transport:
         self._retry_seconds = retry_seconds
         self.url = str(http.base_url).rstrip("/")
 
+    def _retry_window(self, seconds: float | None = None) -> RetryWindow:
+        return RetryWindow(seconds or self._retry_seconds, self.url)
+
     def send(self, call: ApiCall[T], after: str | None = None, retry_seconds: float | None = None) -> T:
-        retries = RetryWindow(retry_seconds or self._retry_seconds, self.url)
+        retries = self._retry_window(retry_seconds)
         while True:
             try:
                 return call.read(self._http.send(call.request(self._http, after)))
@@ -45,7 +48,7 @@ class Transport:
             yield from page.items
 
     def follow(self, follower: EventFollower[E]) -> Iterator[E]:
-        retries = RetryWindow(RECONNECT_SECONDS, self.url)
+        retries = self._retry_window(RECONNECT_SECONDS)
         while not follower.done:
             try:
                 with closing(self._http.send(follower.request(self._http), stream=True)) as response:
