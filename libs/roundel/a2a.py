@@ -22,14 +22,14 @@ from roundel_values.json_values import as_text
 
 _MAX_REPLY_BYTES = 32 * 1024 * 1024
 _REQUEST_SECONDS = 60
-_ENDED_BADLY = {
+_FAILED_STATES = {
     a2a.TaskState.TASK_STATE_FAILED: "failed",
     a2a.TaskState.TASK_STATE_REJECTED: "refused the task",
     a2a.TaskState.TASK_STATE_CANCELED: "cancelled the task",
 }
-_AT_REST = {*_ENDED_BADLY, a2a.TaskState.TASK_STATE_COMPLETED, a2a.TaskState.TASK_STATE_INPUT_REQUIRED}
-_FAULTS = (A2AError, ParseError, ValueError, TypeError, AttributeError)
-"""The client library raises the last three too, for a reply that is not what A2A says."""
+_AT_REST = {*_FAILED_STATES, a2a.TaskState.TASK_STATE_COMPLETED, a2a.TaskState.TASK_STATE_INPUT_REQUIRED}
+_CLIENT_ERRORS = (A2AError, ParseError, ValueError, TypeError, AttributeError)
+"""What the A2A client raises. The last three come from a reply that does not follow the protocol."""
 
 
 def remote_agent(
@@ -67,14 +67,14 @@ def remote_agent(
             reply = await _send(name, client, sent)
             if reply.HasField("message"):
                 return _value_of(reply.message.parts)
-            return _result_of(name, await _at_rest(name, client, reply.task, ctx))
+            return _result_of(name, await _poll(name, client, reply.task, ctx))
 
     call.__doc__ = description
     return Tool(call, effect, name, timeout_seconds)
 
 
 async def _connected(name: str, url: str, http: httpx2.AsyncClient) -> Client:
-    """A card may name any address. The task and the token go only to the one that the operator gave."""
+    """Connect through the agent's card. It may name any address, so only those at the configured origin are used."""
     try:
         card = await A2ACardResolver(http, url.rstrip("/")).get_agent_card()
         own = [each for each in card.supported_interfaces if _origin(each.url) == _origin(url)]
@@ -85,7 +85,7 @@ async def _connected(name: str, url: str, http: httpx2.AsyncClient) -> Client:
         bindings = ["JSONRPC", "HTTP+JSON"]
         config = ClientConfig(streaming=False, polling=True, httpx_client=http, supported_protocol_bindings=bindings)
         return ClientFactory(config).create(card)
-    except (*_FAULTS, httpx2.InvalidURL) as error:
+    except (*_CLIENT_ERRORS, httpx2.InvalidURL) as error:
         raise ToolError(f"{name} cannot be used at {url}, and was sent nothing: {error}") from None
 
 
@@ -97,14 +97,14 @@ def _origin(url: str) -> tuple[str, str, int | None]:
 async def _send(name: str, client: Client, message: a2a.Message) -> a2a.StreamResponse:
     try:
         (reply,) = [each async for each in client.send_message(a2a.SendMessageRequest(message=message))]
-    except _FAULTS as error:
-        if _was_turned_away(error):
+    except _CLIENT_ERRORS as error:
+        if _was_not_processed(error):
             raise ToolError(f"{name} did not take the message: {error}") from None
         raise UnknownOutcome(f"{name} may have taken the message, but gave no answer that says so: {error}") from None
     return reply
 
 
-def _was_turned_away(error: Exception) -> bool:
+def _was_not_processed(error: Exception) -> bool:
     if isinstance(cause := error.__cause__, httpx2.HTTPStatusError):
         return cause.response.is_client_error
     if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
@@ -113,8 +113,8 @@ def _was_turned_away(error: Exception) -> bool:
     return isinstance(error, A2AError) and not isinstance(error, unclear)
 
 
-async def _at_rest(name: str, client: Client, task: a2a.Task, ctx: ToolContext) -> a2a.Task:
-    """Asks until the call's time is up, through any outage. A task that nobody waits for any more is cancelled."""
+async def _poll(name: str, client: Client, task: a2a.Task, ctx: ToolContext) -> a2a.Task:
+    """Poll the task until it ends or asks, through any outage. Cancels it if the call is cancelled or times out."""
     delays = Backoff(0.075, 2, factor=1.5).delays()
     try:
         while task.status.state not in _AT_REST and not ctx.cancelled:
@@ -123,11 +123,11 @@ async def _at_rest(name: str, client: Client, task: a2a.Task, ctx: ToolContext) 
                 task = await client.get_task(a2a.GetTaskRequest(id=task.id, history_length=1))
             except TaskNotFoundError:
                 raise UnknownOutcome(f"{name} no longer knows its task {task.id}.") from None
-            except _FAULTS:
+            except _CLIENT_ERRORS:
                 continue
     finally:
         if task.status.state not in _AT_REST:
-            with suppress(*_FAULTS):
+            with suppress(*_CLIENT_ERRORS):
                 task = await client.cancel_task(a2a.CancelTaskRequest(id=task.id))
             if task.status.state != a2a.TaskState.TASK_STATE_COMPLETED and ctx.cancelled:
                 raise UnknownOutcome(f"{name} was told to cancel its task {task.id}, and may have done part of it.")
@@ -135,11 +135,11 @@ async def _at_rest(name: str, client: Client, task: a2a.Task, ctx: ToolContext) 
 
 
 def _result_of(name: str, task: a2a.Task) -> Json:
-    """Only a completed task is a result, so that no step goes on from a question."""
+    """The result of a completed task. Any other state raises, so that no step continues from a question."""
     said = _value_of(task.status.message.parts)
     if task.status.state == a2a.TaskState.TASK_STATE_INPUT_REQUIRED:
         raise ToolError(f"{name} asks: {as_text(said)}\nTo answer, call {name} again with task={task.id!r}.")
-    if ending := _ENDED_BADLY.get(task.status.state):
+    if ending := _FAILED_STATES.get(task.status.state):
         raise ToolError(f"{name} {ending}. {as_text(said)}".strip())
     if not (outputs := [_value_of(artifact.parts) for artifact in task.artifacts]):
         return said or _value_of(
@@ -149,7 +149,7 @@ def _result_of(name: str, task: a2a.Task) -> Json:
 
 
 def _value_of(parts: Iterable[a2a.Part]) -> Json:
-    """Texts are joined as they are, since an agent that streams leaves a part for each piece."""
+    """The parts as one value. Texts are joined with no separator, since a streaming agent leaves a part per chunk."""
     values: list[Json] = []
     for part in parts:
         match part.WhichOneof("content"):
@@ -167,7 +167,7 @@ def _value_of(parts: Iterable[a2a.Part]) -> Json:
 
 
 def _with_whole_numbers(value: Json) -> Json:
-    """Protobuf has only floats. One past 2**53 stays a float, as it may have been rounded."""
+    """Turn protobuf's whole floats into integers. One past 2**53 stays a float, as it may have been rounded."""
     if isinstance(value, dict):
         return {key: _with_whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -13,7 +13,7 @@ from roundel_formats.checkpoints import checkpoint_flaw, head_after, merkle_tree
 MAX_FLAWS = 100
 
 _INHERITED_REVIEWS = 1000
-"""A fork's step numbers its reviews on from its parent's, whose count is erased."""
+"""The most reviews that a fork's step is taken to inherit. It numbers on from its parent's, whose count is erased."""
 
 
 class LogVerification(Contract):
@@ -21,15 +21,15 @@ class LogVerification(Contract):
     events: int
     streams: int
     checkpoint: Checkpoint | None
-    """The last one. If all is valid, keep it for the next time."""
+    """The last checkpoint. If the log is valid, keep it for the next verification."""
     flaws: tuple[str, ...]
-    """The first of each stream, and 100 at most."""
+    """The first problem of each stream, and 100 at most."""
 
 
 def verify_log(
     covers: Iterable[CheckpointContents], public_keys: Collection[str], kept: Checkpoint | None = None
 ) -> LogVerification:
-    """`kept` is a checkpoint that was noted elsewhere, at any time. The log must pass through it."""
+    """Verify the log against its checkpoints. It must pass through `kept`, a checkpoint that was saved elsewhere."""
     audit = _Audit(public_keys)
     if kept and (flaw := checkpoint_flaw(kept, public_keys)):
         audit.note("kept", f"The checkpoint that was kept is of no use. {flaw}")
@@ -40,7 +40,7 @@ def verify_log(
         audit.note("kept", f"The log no longer has checkpoint {kept.number}: it was cut short, or written anew.")
     elif audit.last is None:
         audit.note("kept", "The log has no checkpoint. Is ROUNDEL_SIGNING_KEY set for the gateway?")
-    for stream in audit.blanked():
+    for stream in audit.unexplained_erasures():
         audit.note(stream, f"The data of {stream} is gone, and no erasure is on record.")
     counts = {"events": audit.events, "streams": len(audit.heads)}
     return LogVerification(valid=not audit.flaws, **counts, checkpoint=audit.last, flaws=tuple(audit.flaws.values()))
@@ -49,7 +49,7 @@ def verify_log(
 class _Audit:
     def __init__(self, public_keys: Collection[str]) -> None:
         self.heads: dict[str, Head] = {}
-        """By stream, as its events give it."""
+        """Each stream's head, as computed from its events."""
         self._erased: dict[str, Counter[str]] = {}
         """The streams that lack data, with how many reviews each of their steps asked for."""
         self._forks: set[str] = set()
@@ -75,7 +75,7 @@ class _Audit:
             self.note(stream, f"{stream} has events that were put in after checkpoint {number} was signed.")
         self.events, self.last = self.events + len(cover.events), cover.checkpoint
 
-    def blanked(self) -> list[str]:
+    def unexplained_erasures(self) -> list[str]:
         """The streams whose data no erasure accounts for. An erasure takes a run, its reviews and its plans."""
         runs = {it for it in self._erased if RUN_ID.fullmatch(it) and stream_of(it) in self.heads}
         plans = {it for it in self._erased if run_of_plan(it, "run") in runs or run_of_plan(it, "composer") in runs}

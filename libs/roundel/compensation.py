@@ -10,7 +10,7 @@ from roundel_contracts.conversation import LOST_RESULT, compensation_of
 
 
 def compensation_tool(tool: Tool[..., Any], undo: Callable[..., Any]) -> Tool[..., Any]:
-    """Its `call` is the write's effect, so that undoing two equal writes is no repeat."""
+    """Build the tool. Its `call` argument is the write's effect id, so that undoing two equal writes is no repeat."""
     context = context_parameter(undo, ToolContext)
     wanted = [each for each in parameters_of(undo) if each.name != context]
     takes_result = [each for each in wanted if each.name == "result" and "result" not in tool.parameter_names]

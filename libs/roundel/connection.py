@@ -1,4 +1,4 @@
-"""Finds the gateway and the key, and says when a failed request is worth sending again."""
+"""Finds the gateway and the key, and decides when to retry a failed request."""
 
 import json
 import os
@@ -79,7 +79,7 @@ def _dev_server(near: Path | None) -> dict[str, str]:
 
 
 class RetryWindow:
-    """Backs off through a spell of failures that may pass, for so many seconds."""
+    """Retries transient failures with backoff, until `seconds` have passed since the first."""
 
     def __init__(self, seconds: float, url: object) -> None:
         self._seconds = seconds
@@ -92,7 +92,7 @@ class RetryWindow:
         self._in_doubt = False
 
     def delay_after(self, error: httpx2.TransportError | ApiError | Unreachable, *, repeatable: bool = True) -> float:
-        """How long to wait before trying again. Raises if that is no use."""
+        """How long to wait before the next attempt. Raises the error if it is permanent, or the time is up."""
         self._since = self._since or monotonic()
         if isinstance(error, ApiError):
             error.repeated, not_processed = self._in_doubt, error.status == 429

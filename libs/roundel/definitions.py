@@ -24,10 +24,10 @@ class Typed(Generic[In, Out]):
     kind: str = "workflow"
     input_type: Any = Any
     output_type: Any = Any
-    """What `result()` validates the run's output as."""
+    """The type that `result()` validates the run's output as."""
 
     def documents(self) -> list[dict[str, Json]]:
-        """What must be sent along to run it, which for a stored definition is nothing."""
+        """The documents that must be sent with a run. A stored definition needs none."""
         return []
 
 
@@ -43,7 +43,7 @@ class Built(Typed[In, Out]):
         self._describe("input", self.input_type)
 
     def documents(self) -> list[dict[str, Json]]:
-        """Its own, and then those of all that it holds, as `definitions.apply` takes them."""
+        """This definition's document, and then those of all that it contains, as `definitions.apply` takes them."""
         found: dict[str, Built] = {self.name: self}
         queue: list[Built] = [self]
 

@@ -1,4 +1,4 @@
-"""What the clients raise."""
+"""The exceptions that the clients raise."""
 
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ class ApiError(RoundelError):
         self.status = problem.status
         self.code = problem.code
         self.repeated = False
-        """Whether this answers a repeat, after an attempt that may have taken effect."""
+        """True if this is the response to a retry, after an attempt that may have taken effect."""
 
 
 class RunFailed(RoundelError):

@@ -11,7 +11,7 @@ from roundel_contracts.base import omit_empty
 from roundel_values.attachments import UNKNOWN_TYPE, AttachmentContent, AttachmentRef, BadAttachment, is_data_url
 
 _TYPES = mimetypes.MimeTypes()
-"""Python's own table, and not the machine's, so that a file has the same type everywhere."""
+"""Python's table of media types, and not the machine's, so that a file has the same type everywhere."""
 for _suffix, _type in {".md": "text/markdown", ".yaml": "application/yaml", ".yml": "application/yaml"}.items():
     _TYPES.add_type(_type, _suffix)
 

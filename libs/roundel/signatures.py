@@ -34,7 +34,7 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
 
 
 def context_parameter(function: Callable[..., Any], context_type: type) -> str | None:
-    """The one of that type, which may be imported under `TYPE_CHECKING`; or `ctx`, if it has no other."""
+    """The name of the parameter of that type, even if imported under `TYPE_CHECKING`, or of an unannotated `ctx`."""
     for parameter in parameters_of(function):
         try:
             hint = _resolved(function, parameter, include_extras=False)
@@ -51,7 +51,7 @@ def context_parameter(function: Callable[..., Any], context_type: type) -> str |
 def arguments_model(
     function: Callable[..., Any], parameters: list[Parameter]
 ) -> tuple[type[BaseModel], dict[str, Json]]:
-    """With its JSON Schema. Fields go by alias, so that a parameter may be called `json` or `schema`."""
+    """A model of the parameters, and its JSON Schema. Fields use aliases, so a parameter may be `json` or `schema`."""
     fields: dict[str, Any] = {}
     for nth, parameter in enumerate(parameters):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -72,7 +72,7 @@ def arguments_model(
 
 
 def _names_of(kind: type, function: Callable[..., Any]) -> set[str]:
-    """Its own name, and those that the function's file imports it as."""
+    """A type's own name, and the aliases under which the function's file imports it."""
     linecache.checkcache(file := getattr(inspect.unwrap(function), "__globals__", {}).get("__file__", ""))
     source = "".join(linecache.getlines(file))
     return {kind.__name__, *re.findall(rf"\b{kind.__name__} as (\w+)", source)}
@@ -93,7 +93,7 @@ class _Arguments(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _as_declared(cls, given: Json, validate: ModelWrapValidatorHandler[Self]) -> Any:
-        """Fields that hold JSON text are read only if the arguments do not fit as they are."""
+        """Validate the arguments as they are. Only if that fails, decode the fields that hold JSON text."""
 
         def attempt(value: Json) -> Any:
             return validate(numbers_for_python(value, cls.parameters_schema) if holds_written(value) else value)

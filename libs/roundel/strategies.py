@@ -1,4 +1,4 @@
-"""What a strategy of your own is written with."""
+"""The imports for writing a strategy of your own."""
 
 from roundel_core.strategies.custom import Team, strategy
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task

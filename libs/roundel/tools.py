@@ -28,9 +28,9 @@ class Reconciled(Enum):
 
 
 NOT_DONE = Reconciled.NOT_DONE
-"""From a `reconcile` hook: the call certainly had no effect, so it may run."""
+"""Return this from a `reconcile` hook if the call certainly had no effect. The call then runs."""
 UNKNOWN = Reconciled.UNKNOWN
-"""From a `reconcile` hook: it cannot be told, so a person is asked."""
+"""Return this from a `reconcile` hook if you cannot tell whether the call took effect. A person is then asked."""
 
 
 class ToolError(Exception):
@@ -51,7 +51,7 @@ class ToolContext:
     """The details of one call, for a tool that has a parameter of this type."""
 
     idempotency_key: str
-    """The same for every execution of this call. Pass it on to the system that you change."""
+    """A key that is the same for every execution of this call. Pass it on to the system that you change."""
     run_id: str
     step: str
     workspace: str
@@ -59,7 +59,7 @@ class ToolContext:
     metadata: Mapping[str, Any]
     _access: ToolAccess = field(repr=False)
     cancelled: bool = False
-    """Becomes true when the run is cancelled or the call's time is up. Long work should look at it."""
+    """True once the run is cancelled or the call has timed out. Long work should check it."""
 
     def secret(self, name: str) -> str:
         """Read an environment variable that `secrets` in `roundel.yaml` lists."""
@@ -78,9 +78,9 @@ class Tool(Generic[P, R]):
     compensator: Callable[..., Any] | None = None
     paths: tuple[str, ...] = ()
     previewer: tuple[Callable[..., Any], str | None] | None = None
-    """With the name of its context parameter."""
+    """The `preview` hook, and the name of its context parameter."""
     resource: Callable[..., object] | None = None
-    """Takes the `arguments` by name, and `ctx`."""
+    """The function that names the resource to lock. It takes the call's `arguments` and `ctx`."""
     receiver: str | None = None
     """`self` or `cls`, for a method that has yet to be bound."""
 
@@ -128,11 +128,11 @@ class Tool(Generic[P, R]):
             repeat_writes=repeat_writes,
             reveals=(reveal,) if isinstance(reveal, str) else tuple(reveal),
         )
-        if strange := [each for each in self.spec.reveals if each not in parameters["properties"]]:
-            raise ValueError(f"The reveal of {name} names {strange[0]!r}, which is none of its parameters.")
+        if unknown := [each for each in self.spec.reveals if each not in parameters["properties"]]:
+            raise ValueError(f"The reveal of {name} names {unknown[0]!r}, which is none of its parameters.")
         self.paths = (paths,) if isinstance(paths, str) else tuple(paths)
-        if strange := [each for each in self.paths if parameters["properties"].get(each, {}).get("type") != "string"]:
-            raise ValueError(f"The paths of {name} name {strange[0]!r}, which is none of its text parameters.")
+        if unknown := [each for each in self.paths if parameters["properties"].get(each, {}).get("type") != "string"]:
+            raise ValueError(f"The paths of {name} name {unknown[0]!r}, which is none of its text parameters.")
         if resource is not None:
             self.resource = _resource_function(self, resource)
 
@@ -140,7 +140,7 @@ class Tool(Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def __set_name__(self, owner: type, name: str) -> None:
-        """A method's object is known by the name `self`. Under another name, the model would be asked for it."""
+        """Require a method's first parameter to be `self`. Under another name, the model would be asked for it."""
         first = next(iter(parameters_of(self.function)), None)
         is_method = not self._static and self.function.__qualname__ == f"{owner.__qualname__}.{name}"
         if is_method and first and first.annotation is first.empty and first.name in self.parameter_names:
@@ -151,7 +151,7 @@ class Tool(Generic[P, R]):
     @overload
     def __get__(self: "Tool[Concatenate[Any, Q], R]", instance: object, owner: type) -> "Tool[Q, R]": ...
     def __get__(self, instance: object, owner: type) -> "Tool[..., R]":
-        """A method's tool is bound to its object, and so are the hooks that are methods."""
+        """Bind a method's tool to its object, along with the hooks that are methods."""
         if self.receiver is None or (instance is None and self.receiver == "self"):
             return self
         bound = copy(self)
@@ -165,28 +165,28 @@ class Tool(Generic[P, R]):
         return bound
 
     def reconcile(self, function: F) -> F:
-        """Mark what finds out about a call whose worker died. It gives the result, `NOT_DONE` or `UNKNOWN`."""
+        """Mark the function that checks a call whose worker died. It returns the result, `NOT_DONE` or `UNKNOWN`."""
         self.reconciler, self.reconciler_context_parameter = function, _context_parameter(function)
         return function
 
     def compensate(self, function: F) -> F:
-        """Mark what undoes a call that succeeded. It takes any of the tool's parameters, `result` and `ctx`."""
+        """Mark the function that undoes a successful call. It may take the tool's parameters, `result` and `ctx`."""
         if self.spec.effect == "read":
             raise ValueError(f"{self.spec.name} only reads, so there is nothing to undo. Change its effect.")
         known = (*self.parameter_names, "result", _context_parameter(function), _receiver(function))
-        if strange := [each.name for each in parameters_of(function) if each.name not in known]:
+        if unknown := [each.name for each in parameters_of(function) if each.name not in known]:
             allowed = f"`result`, `ctx` and the parameters of {self.spec.name}"
-            raise ValueError(f"{function.__name__} takes {strange[0]!r}. It may take {allowed}.")
+            raise ValueError(f"{function.__name__} takes {unknown[0]!r}. It may take {allowed}.")
         self.compensator = function
         return function
 
     def preview(self, function: F) -> F:
-        """Mark what tells a reviewer, as text, what a call would do. It runs unapproved, so it must change nothing."""
+        """Mark the function that describes a call to its reviewer. It runs before approval, so it must only read."""
         self.previewer = function, _context_parameter(function)
         return function
 
     def on_timeout(self, ctx: ToolContext) -> None:
-        """A call's time is up. For a kind of tool that keeps count of its failures."""
+        """Called when a call times out. A subclass may count this as a failure."""
 
 
 @overload
@@ -236,8 +236,8 @@ def _resource_function(tool: Tool[..., Any], resource: Resource) -> Callable[...
         raise ValueError(f"{name} only reads, and reads exclude nothing. Remove its resource, or change its effect.")
     context = None if isinstance(resource, str) else _context_parameter(resource)
     wanted = [resource] if isinstance(resource, str) else [each.name for each in parameters_of(resource)]
-    if strange := [each for each in wanted if each not in known and each != context]:
-        raise ValueError(f"The resource of {name} names {strange[0]!r}. Its parameters are: {', '.join(known)}.")
+    if unknown := [each for each in wanted if each not in known and each != context]:
+        raise ValueError(f"The resource of {name} names {unknown[0]!r}. Its parameters are: {', '.join(known)}.")
 
     def find(arguments: Mapping[str, Any], ctx: ToolContext) -> object:
         if isinstance(resource, str):

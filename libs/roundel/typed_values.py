@@ -50,7 +50,7 @@ def describe_mismatch(error: ValidationError) -> str:
 
 
 def _adapter(type: Any) -> TypeAdapter[Any]:
-    """Only classes are cached: `int | str` equals `str | int`, and an annotation may not be hashable."""
+    """The type's adapter. Only classes are cached: `int | str` equals `str | int`, and annotations may not hash."""
     is_class: bool = inspect.isclass(type)
     return _class_adapter(type) if is_class else TypeAdapter(type)
 
@@ -61,7 +61,7 @@ def _class_adapter(type: Any) -> TypeAdapter[Any]:
 
 
 def _refuse_lossy(value: object) -> None:
-    """Pydantic would write these as something else, and say nothing."""
+    """Raise for NaN, infinity and secrets, which Pydantic would silently write as something else."""
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a number that JSON can hold.")
     if isinstance(value, Secret | SecretStr | SecretBytes):

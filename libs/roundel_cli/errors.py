@@ -1,4 +1,4 @@
-"""Which errors are the user's to mend, and so are shown as a message and not as a traceback."""
+"""Tells apart the errors that the user can fix, which are shown as a message and not as a traceback."""
 
 
 class CommandError(Exception):
@@ -9,7 +9,7 @@ _LISTED = ("run", "review", "grant", "key", "member", "plan", "plugin", "schedul
 
 
 def message_of(error: Exception) -> str:
-    """For what was not found, with the command that lists what there is."""
+    """The error's message. If something was not found, it adds the command that lists what exists."""
     kind, _, lack = str(getattr(error, "code", "")).partition("_")
     lists = f" `roundel {kind}s list` shows what there is." if kind in _LISTED and lack == "not_found" else ""
     return f"{error}{lists}"

@@ -1,4 +1,4 @@
-"""The triggers that have no file in a project: which of them `roundel dev` stored, and what is said of them."""
+"""Finds the triggers that have no file in a project, and which of them this project's `roundel dev` stored."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.views import Applied, StoredDefinition
 
 
-def without_a_file(stored: Iterable[StoredDefinition], project: ProjectFiles) -> list[StoredDefinition]:
+def find_orphaned(stored: Iterable[StoredDefinition], project: ProjectFiles) -> list[StoredDefinition]:
     """The workflows whose triggers still start runs, though no file of the project defines them."""
     defined = set(project.names.values())
     return [
@@ -21,24 +21,25 @@ def without_a_file(stored: Iterable[StoredDefinition], project: ProjectFiles) ->
 
 
 def is_from_this_project(
-    lost: StoredDefinition, in_files: Sequence[StoredDefinition], project: ProjectFiles, *, own_database: bool
+    orphaned: StoredDefinition, in_files: Sequence[StoredDefinition], project: ProjectFiles, *, own_database: bool
 ) -> bool:
     """Whether a workflow that some `roundel dev` stored is this project's, though its origin does not say so.
 
     Either the project's folder has moved, with the database inside it, or the workflow has no recorded origin.
     """
-    if lost.origin:
-        folder = Path(lost.origin.project)
+    if orphaned.origin:
+        folder = Path(orphaned.origin.project)
         return own_database and folder.is_absolute() and not folder.exists()
     if project.broken:  # Any of those may be its file.
         return False
-    return own_database or any(_unnamed(each.definition) == _unnamed(lost.definition) for each in in_files)
+    return own_database or any(_unnamed(each.definition) == _unnamed(orphaned.definition) for each in in_files)
 
 
-def warning(lost: StoredDefinition) -> str:
+def warning(orphaned: StoredDefinition) -> str:
     return (
-        f"The workflow {lost.name} has no file here, and its trigger still starts runs, since it may have been stored "
-        f"from elsewhere. If you renamed or removed its file, stop it with `roundel definitions delete {lost.name}`."
+        f"The workflow {orphaned.name} has no file here, and its trigger still starts runs, "
+        "since it may have been stored from elsewhere. "
+        f"If you renamed or removed its file, stop it with `roundel definitions delete {orphaned.name}`."
     )
 
 

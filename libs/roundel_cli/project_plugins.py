@@ -1,4 +1,4 @@
-"""A project's definitions can be stored only once the plugins that they use are enabled."""
+"""Installs the plugins that a project's definitions use, which must be enabled before those can be stored."""
 
 import json
 import re
@@ -23,10 +23,10 @@ from roundel_project.plugins import built_in_bundles, project_plugins
 def advice(
     folder: Path, found: ProjectDefinitions, errors: Sequence[FileFinding], plugins: Sequence[Plugin]
 ) -> Iterator[str]:
-    """For each plugin that a refused definition uses, and that is not enabled as the folder has it."""
+    """A hint for each plugin that a refused definition uses, and that is not enabled in the folder's version."""
     refused = [each.document.value for each in found.sources if any(error.file == each.file for error in errors)]
     known = {each.id: each for each in plugins}
-    for source, package in _offered(folder).items():
+    for source, package in _available_plugins(folder).items():
         id, now = package.bundle.id, known.get(package.bundle.id)
         if package.bundle.errors or not _is_used(package, refused):
             continue
@@ -38,27 +38,27 @@ def advice(
             yield f"The plugin {id} is not enabled in this workspace. An admin can do that first: {command}"
 
 
-def bring_in(client: Client, folder: Path, documents: Sequence[Json], yes: bool) -> None:
+def install_and_enable(client: Client, folder: Path, documents: Sequence[Json], yes: bool) -> None:
     """Installs and enables the project's plugins, and those of Roundel's that it uses.
 
     What an admin has revoked or disabled stays so.
     """
-    offered = _offered(folder)
+    offered = _available_plugins(folder)
     if flaws := [f"{source}: {flaw}" for source, each in offered.items() for flaw in each.bundle.errors]:
         raise CommandError("\n".join([*flaws, "Nothing was installed or stored."]))
     wanted = [each for each in offered.values() if each.bundle.origin != "built_in" or _is_used(each, documents)]
     installed = {each.id: each for each in client.plugins.list() if each.status not in ("available", "invalid")}
-    grants = [_agreed(package, installed.get(package.bundle.id), yes) for package in wanted]
+    grants = [_choose_grants(package, installed.get(package.bundle.id), yes) for package in wanted]
     for package, granted in zip(wanted, grants, strict=True):
         old = installed.get(package.bundle.id)
         if old and old.status == "disabled":
             print_warning(f"The plugin {old.id} stays disabled. To change that: roundel plugins enable {old.id}")
         elif not old or (old.status, old.digest) != ("enabled", package.bundle.digest):
-            plugin = _enabled(client, package, granted, _needed_by(package, documents))
+            plugin = _install_and_enable(client, package, granted, _needed_by(package, documents))
             print_status(f"The plugin {plugin.id} is enabled, and is granted {', '.join(plugin.grants) or 'nothing'}.")
 
 
-def _enabled(client: Client, package: Package, grants: Sequence[str], needed: Sequence[Json]) -> Plugin:
+def _install_and_enable(client: Client, package: Package, grants: Sequence[str], needed: Sequence[Json]) -> Plugin:
     try:
         if needed:
             client.definitions.apply(needed)
@@ -67,15 +67,15 @@ def _enabled(client: Client, package: Package, grants: Sequence[str], needed: Se
         raise CommandError(f"The plugin {package.bundle.id} cannot be enabled. {error}") from None
 
 
-def _offered(folder: Path) -> dict[str, Package]:
-    """By what `roundel plugins install` takes."""
+def _available_plugins(folder: Path) -> dict[str, Package]:
+    """The project's plugins and the built-in ones, by the source that `roundel plugins install` takes."""
     own = {str(folder / path): package for path, package in project_plugins(folder).items()}
     taken = {package.bundle.id for package in own.values()}
     return own | {it.bundle.id: it for it in built_in_bundles() if it.bundle.manifest and it.bundle.id not in taken}
 
 
-def _agreed(package: Package, old: Plugin | None, yes: bool) -> Sequence[str]:
-    """What it has and still asks for, and what it newly asks for if a person says so."""
+def _choose_grants(package: Package, old: Plugin | None, yes: bool) -> Sequence[str]:
+    """The grants for a plugin: those it has and still asks for, and new ones if a person agrees."""
     manifest = package.bundle.manifest
     assert manifest
     before = old.manifest.permissions if old and old.manifest else ()
@@ -94,7 +94,7 @@ def _is_used(package: Package, documents: Sequence[Json]) -> bool:
 
 
 def _needed_by(package: Package, documents: Sequence[Json]) -> list[Json]:
-    """Those of the project's definitions that the plugin's own use, however indirectly."""
+    """The project's definitions that the plugin's own definitions use, directly or not."""
     others, users = {each.get("name"): each for each in documents}, list(package.documents)
     for user in users:
         users += [others.pop(name) for name in sorted(_names_in(user)) if name in others]

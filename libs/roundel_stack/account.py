@@ -1,4 +1,4 @@
-"""Whom Postgres runs as, given that it refuses to run as root."""
+"""Chooses the user that Postgres runs as, since it refuses to run as root."""
 
 import os
 import pwd
@@ -17,13 +17,13 @@ _REMEDY = "Run Roundel as an ordinary user, or set ROUNDEL_DATABASE_URL to a ser
 @dataclass(frozen=True)
 class PostgresAccount:
     prefix: tuple[str, ...] = ()
-    """What to put before a command."""
+    """The words to put before a command."""
     other: pwd.struct_passwd | None = None
     """The user to become, when it is not ourselves."""
 
     @property
     def options(self) -> dict[str, Any]:
-        """What to pass to `subprocess`."""
+        """The keyword arguments for `subprocess`."""
         if self.other is None:
             return {}
         return {"user": self.other.pw_uid, "group": self.other.pw_gid, "extra_groups": []}

@@ -1,4 +1,4 @@
-"""Programs that run to their end."""
+"""Runs a program to its end, and returns its output."""
 
 import subprocess
 from collections.abc import Sequence

@@ -29,7 +29,7 @@ def tag_of(folder: Path) -> str:
 
 
 def server_environment() -> dict[str, str]:
-    """Only what a server needs: not the user's API keys, nor a PGPORT meant for another Postgres."""
+    """The few variables that a server needs: not the user's API keys, nor a PGPORT meant for another Postgres."""
     kept = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
     return {name: os.environ[name] for name in kept if name in os.environ} | {"LC_ALL": "C"}
 

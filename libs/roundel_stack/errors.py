@@ -1,4 +1,4 @@
-"""How the stack reports to a person: one error, and a line for whatever is slow."""
+"""The stack's error, and its callback for progress messages."""
 
 import textwrap
 from collections.abc import Callable, Iterator

@@ -85,9 +85,9 @@ class Nats:
         config = _CONFIG.format(host=HOST, port=port, password=password, extra=self._extra_config)
         write_private(self.folder / "nats.conf", config)
         write_private(self.folder / "url", _url(password, port))
-        self._daemon.start([program, f"--name={self._tag}", "--config=nats.conf"], lambda: self._greets(port))
+        self._daemon.start([program, f"--name={self._tag}", "--config=nats.conf"], lambda: self._is_ready(port))
 
-    def _greets(self, port: int) -> bool:
+    def _is_ready(self, port: int) -> bool:
         """Whether our server, and not another, answers. It listens only once JetStream is up."""
         try:
             with socket.create_connection((HOST, port), timeout=1) as client, client.makefile("rb") as lines:

@@ -133,7 +133,7 @@ class Postgres:
         write_private(recorded, str(marker.stat().st_ctime_ns))
 
     def _clear_stale_locks(self) -> None:
-        """Postgres honours a lock file while its pid exists, even as a zombie or as a stranger."""
+        """Delete a dead server's lock files. Postgres honours them while the pid exists, even as a zombie or reused."""
         holder = self._lock_lines()[:1]
         for process in list_processes():
             if [str(process.pid)] == holder and re.search(r"(^|/)postgres( |$)", process.command):

@@ -33,7 +33,7 @@ class Stack:
         servers = [server for server in (self.postgres, self.nats) if server]
         with ExitStack() as cleanup:
             with as_stack_error(f"use {self.folder}"):
-                cleanup.enter_context(_owning(self.folder))
+                cleanup.enter_context(_locked(self.folder))
                 make_private(self.folder)
                 if self.postgres:
                     postgres_account().admit(self.folder)
@@ -51,7 +51,7 @@ class Stack:
 
 
 @contextmanager
-def _owning(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "stack.lock").open("a+", encoding="utf-8", errors="replace") as lock:
         if not try_lock(lock):

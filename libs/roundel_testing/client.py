@@ -32,7 +32,7 @@ class _SkippingRuns(RunsResource):
 
 @dataclass(eq=False)
 class _Handler:
-    """A function that reviews are being handed to, and those that it has had its say on."""
+    """A review handler, and the reviews that it has answered."""
 
     function: review_handlers.Handler
     run: str | None
@@ -50,20 +50,20 @@ class _SkippingReviews(ReviewsResource):
         self._handlers: set[_Handler] = set()
 
     def handle(self, handler: review_handlers.Handler, *, run: str | None = None) -> None:
-        """In another thread it skips no time, since the test goes on meanwhile."""
+        """Handle reviews, and skip time only in the main thread: in another, the test goes on meanwhile."""
         self._handlers.add(tracked := _Handler(handler, run))
         over = Event()
-        with ThreadPoolExecutor(1) as beside:
+        with ThreadPoolExecutor(1) as executor:
             if run and current_thread() is main_thread():
-                beside.submit(self._transport.skip_until, run, ENDED, None, over.is_set)
+                executor.submit(self._transport.skip_until, run, ENDED, None, over.is_set)
             try:
                 super().handle(tracked, run=run)
             finally:
                 over.set()
                 self._handlers.discard(tracked)
 
-    def owes_an_answer(self) -> bool:
-        """Whether a handler has yet to have its say on a pending review."""
+    def has_unhandled_review(self) -> bool:
+        """True if a handler has yet to see a pending review."""
         return any(
             (review.id, review.digest) not in handler.answered
             for handler in self._handlers.copy()
@@ -94,9 +94,9 @@ class SkippingClient(Client):
     def skip_until(
         self, run: str, statuses: Collection[str], timeout: float | None, stop: Callable[[], bool] = bool
     ) -> float | None:
-        """Until the run has one of the statuses. Gives what is left of `timeout`."""
+        """Skip time until the run has one of the statuses. Returns what is left of `timeout`."""
         began = monotonic()
         self._clock.skip_until(
-            lambda: stop() or self.runs.get(run).status in statuses, self.reviews.owes_an_answer, timeout
+            lambda: stop() or self.runs.get(run).status in statuses, self.reviews.has_unhandled_review, timeout
         )
         return None if timeout is None else max(0, timeout - (monotonic() - began))

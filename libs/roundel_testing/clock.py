@@ -12,14 +12,14 @@ _POLL_SECONDS = 0.01
 
 
 class Clock:
-    """The time of a test's Roundel. It also runs by itself, as any clock does."""
+    """The clock of a test's Roundel. Between skips, it runs as any clock does."""
 
     def __init__(self, channel: socket.socket) -> None:
         self.auto_skip = True
         """Whether time skips while the test waits for a run. It is true again for each test."""
         self._channel = channel
         self._answers = channel.makefile("rb")
-        self._turn = Lock()
+        self._lock = Lock()
         self._unanswered = 0
 
     def now(self) -> datetime:
@@ -33,19 +33,19 @@ class Clock:
         duration = duration if isinstance(duration, timedelta) else timedelta(seconds=duration)
         if duration < timedelta():
             raise ValueError(f"Time cannot be skipped by {duration.total_seconds()} seconds: it only goes forward.")
-        give_up = time.monotonic() + timeout
-        reading = self._settled(self._read(), give_up)
+        deadline = time.monotonic() + timeout
+        reading = self._settled(self._read(), deadline)
         end = reading.now + duration
         while reading.now < end:
-            reading = self._settled(self._read(min(reading.due or end, end), reading.head), give_up)
+            reading = self._settled(self._read(min(reading.due or end, end), reading.head), deadline)
 
     def skip_until(self, done: Callable[[], bool], held: Callable[[], bool], timeout: float | None) -> None:
         """Skip from timer to timer, but not while `held`. Returns when `done`, or after `timeout` real seconds."""
-        give_up = None if timeout is None else time.monotonic() + timeout
+        deadline = None if timeout is None else time.monotonic() + timeout
         if not self.auto_skip:
             return
         reading = self._read()
-        while self.auto_skip and not done() and (give_up is None or time.monotonic() < give_up):
+        while self.auto_skip and not done() and (deadline is None or time.monotonic() < deadline):
             if reading.due and not reading.busy and not held():
                 reading = self._read(reading.due, reading.head)
             else:
@@ -55,16 +55,16 @@ class Clock:
     def close(self) -> None:
         self._answers.close()
 
-    def _settled(self, reading: ClockReading, give_up: float) -> ClockReading:
+    def _settled(self, reading: ClockReading, deadline: float) -> ClockReading:
         while reading.busy:
-            if time.monotonic() > give_up:
+            if time.monotonic() > deadline:
                 raise TimeoutError(f"Time is not skipped while there is work under way: {', '.join(reading.busy)}.")
             time.sleep(_POLL_SECONDS)
             reading = self._read()
         return reading
 
     def _read(self, skip_to: datetime | None = None, head: int | None = None) -> ClockReading:
-        with self._turn:
+        with self._lock:
             self._channel.sendall(ClockRequest(skip_to=skip_to, head=head).to_bytes() + b"\n")
             self._unanswered += 1
             while self._unanswered:  # A test that was interrupted here has left its answer unread.

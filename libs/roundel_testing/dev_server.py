@@ -22,10 +22,10 @@ from roundel_testing.clock import Clock
 from roundel_testing.model import ScriptedModel
 
 _READY_SECONDS = 600
-"""The first start may have to install Postgres."""
+"""How long `roundel dev` may take to start. The first start may have to install Postgres."""
 _CANCEL_SECONDS = 5
 _LEFT_OUT = ("roundel.yaml", "roundel.yml", ".env", DATA_FOLDER)
-_KEPT_OF_A_MODEL = {"tier", "priority", "context_window", "price", "abilities"}
+_KEPT_MODEL_KEYS = {"tier", "priority", "context_window", "price", "abilities"}
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class Roundel:
     clock: Clock
 
     def finish(self) -> list[str]:
-        """End a test, and say what went against the model's script.
+        """End a test, and return its model's unused replies and unexpected requests.
 
         Its open runs are cancelled, or the time that a later test skips would wake them.
         """
-        complaints = self.model.finish()
+        problems = self.model.finish()
         self.clock.auto_skip = True
         statuses = [status for status in get_args(RunStatus) if status not in ENDED]
         if left := [run.id for status in statuses for run in self.client.runs.list(status=status)]:
@@ -51,12 +51,12 @@ class Roundel:
             with suppress(TimeoutError):
                 self.clock.skip(0, timeout=_CANCEL_SECONDS)
             self.model.finish()
-        return complaints
+        return problems
 
 
 @contextmanager
 def run_project(project: Path, scratch: Path) -> Iterator[Roundel]:
-    """The project's `.env` and any `ROUNDEL_*` variables are left out, so that no test reaches a real deployment."""
+    """Start the project, without its `.env` or any `ROUNDEL_*` variable, so that no test reaches a real deployment."""
     ours, theirs = socket.socketpair()
     with (
         ours,
@@ -65,7 +65,7 @@ def run_project(project: Path, scratch: Path) -> Iterator[Roundel]:
         ScriptedModel() as model,
         (scratch / "roundel.log").open("wb") as log,
     ):
-        folder = _stand_in(project.resolve(), scratch, model.url)
+        folder = _test_project(project.resolve(), scratch, model.url)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("ROUNDEL_")}
         command = [sys.executable, "-m", "roundel_cli", "dev", "--project", str(folder), "--port", "0"]
         command += ["--test-clock", str(theirs.fileno())]
@@ -82,8 +82,8 @@ def run_project(project: Path, scratch: Path) -> Iterator[Roundel]:
             _stop(dev)
 
 
-def _stand_in(project: Path, scratch: Path, model_url: str) -> Path:
-    """Links to all of the project, and a `roundel.yaml` of its own."""
+def _test_project(project: Path, scratch: Path, model_url: str) -> Path:
+    """Make a folder that links to all of the project, and has a `roundel.yaml` with the scripted model."""
     configured = load_configuration(project).models
     folder = scratch / "project"
     for each in (folder, scratch / "files"):
@@ -93,7 +93,7 @@ def _stand_in(project: Path, scratch: Path, model_url: str) -> Path:
             (folder / entry.name).symlink_to(entry)
     scripted = {"provider": "openai-compatible", "base_url": model_url, "retries": {"times": 0}}
     models: dict[str, Json] = {"default": {}}
-    models |= {name: it.model_dump(mode="json", include=_KEPT_OF_A_MODEL) for name, it in configured.items()}
+    models |= {name: it.model_dump(mode="json", include=_KEPT_MODEL_KEYS) for name, it in configured.items()}
     never_opens = {"breaker": {"failures": 10**9}}
     changed = {
         "models": {name: {**keys, **scripted, **never_opens, "model": name} for name, keys in models.items()},
@@ -105,9 +105,9 @@ def _stand_in(project: Path, scratch: Path, model_url: str) -> Path:
 
 
 def _await_ready(dev: "subprocess.Popen[bytes]", log: Path) -> None:
-    give_up = time.monotonic() + _READY_SECONDS
+    deadline = time.monotonic() + _READY_SECONDS
     while "Roundel is ready" not in (said := log.read_text(encoding="utf-8", errors="replace")):
-        if dev.poll() is not None or time.monotonic() > give_up:
+        if dev.poll() is not None or time.monotonic() > deadline:
             raise RuntimeError(f"`roundel dev` did not start:\n{said}")
         time.sleep(0.05)
     if "error: " in said:
@@ -115,7 +115,7 @@ def _await_ready(dev: "subprocess.Popen[bytes]", log: Path) -> None:
 
 
 def _stop(dev: "subprocess.Popen[bytes]") -> None:
-    """The first signal drains it, and the second stops it at once."""
+    """Stop `roundel dev`. The first signal drains it, and the second stops it at once."""
     for stop, seconds in ((dev.terminate, 5), (dev.terminate, 30), (dev.kill, 5)):
         stop()
         try:

@@ -11,14 +11,14 @@ from roundel_values.json_values import as_text, shorten
 
 
 class ScriptedModel:
-    """A call that it has no reply for, and a reply that is never asked for, each fail the test."""
+    """A model that follows a script. A request with no reply, and a reply that is never used, each fail the test."""
 
     def __init__(self) -> None:
         self.requests: list[dict[str, Json]] = []
-        """This test's, as Chat Completions bodies."""
+        """This test's requests, as Chat Completions bodies."""
         self._script: list[tuple[str, dict[str, Json]]] = []
         self._unexpected: list[str] = []
-        self._turn = Lock()
+        self._lock = Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
 
@@ -32,16 +32,16 @@ class ScriptedModel:
         return self._add(when, {"tool_calls": [{"index": 0, "type": "function", "function": function}]})
 
     def finish(self) -> list[str]:
-        """What went against the script, which then begins afresh."""
-        with self._turn:
+        """Reset the script, and return its unused replies and unexpected requests."""
+        with self._lock:
             unused = [f"The model was never asked for its reply {as_text(reply)}." for _, reply in self._script]
-            complaints = [*self._unexpected, *unused]
+            problems = [*self._unexpected, *unused]
             self.requests, self._script, self._unexpected = [], [], []
-        return complaints
+        return problems
 
     def reply_to(self, request: dict[str, Json]) -> dict[str, Json] | None:
         texts = [as_text(message.get("content") or "") for message in request["messages"]]
-        with self._turn:
+        with self._lock:
             self.requests.append(request)
             for nth, (when, reply) in enumerate(self._script):
                 if any(when in text for text in texts):
@@ -53,7 +53,7 @@ class ScriptedModel:
             return None
 
     def _add(self, when: str, reply: dict[str, Json]) -> Self:
-        with self._turn:
+        with self._lock:
             self._script.append((when, reply))
         return self
 

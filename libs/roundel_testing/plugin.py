@@ -39,13 +39,13 @@ class ExportedRun(pytest.File):
 
 class ReplayTest(pytest.Item):
     def runtest(self) -> None:
-        if complaint := self._complaint():
-            pytest.fail(complaint, pytrace=False)
+        if problem := self._problem():
+            pytest.fail(problem, pytrace=False)
 
     def reportinfo(self) -> tuple[Any, None, str]:
         return self.path, None, f"replay of {self.path.name}"
 
-    def _complaint(self) -> str:
+    def _problem(self) -> str:
         from roundel_contracts.problems import Refused
         from roundel_project.findings import BadProject
         from roundel_testing.replay import Project
@@ -72,8 +72,8 @@ def _roundel_for_all(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempP
 def roundel(_roundel_for_all: "Roundel") -> Iterator["Roundel"]:
     """The project on a running Roundel, with a scripted model in the place of every model. Its tools are real."""
     yield _roundel_for_all
-    if complaints := _roundel_for_all.finish():
-        pytest.fail("\n".join(complaints), pytrace=False)
+    if problems := _roundel_for_all.finish():
+        pytest.fail("\n".join(problems), pytrace=False)
 
 
 def _project(config: pytest.Config) -> Path:

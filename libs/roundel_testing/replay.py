@@ -1,4 +1,4 @@
-"""Holds a project's definitions and strategies against a recorded run. No tool runs, and no server is needed."""
+"""Replays a recorded run against a project's definitions and strategies. No tool runs, and no server is needed."""
 
 import asyncio
 import gc
@@ -67,7 +67,7 @@ class Replayed(Contract):
     run: str
     events: int
     same: bool
-    """Nothing differs, and nothing is missing."""
+    """True if nothing differs and no definition is missing."""
     difference: Difference | None
     missing: tuple[str, ...]
     """Stored definitions that the project lacks. They ran as they were recorded, and so were not tested."""
@@ -82,8 +82,8 @@ class Replayed(Contract):
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
-    """A log is many small objects with no cycles, which the collector would walk again and again."""
+def _gc_paused() -> Iterator[None]:
+    """Pause garbage collection. A log is many small objects with no cycles, which it would walk again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -93,9 +93,9 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
-@_uncollected()
+@_gc_paused()
 def recording_of(content: bytes) -> Recording:
-    """Raises `Refused` for an export that is cut, edited, erased or too new."""
+    """Parse an export. Raises `Refused` if it is truncated, edited, erased or too new."""
     return _recording(exports.read(as_utf8(content)))
 
 
@@ -104,7 +104,7 @@ def _recording(export: exports.Export) -> Recording:
 
 
 class Project:
-    """Read once, for any number of replays. That imports its tools, to learn their schemas."""
+    """A project, read once for any number of replays. Reading imports its tools, to learn their schemas."""
 
     def __init__(self, folder: Path, stored: Mapping[str, Agent | Team] | None = None) -> None:
         """`stored` is a server's definitions, for those that the project lacks."""
@@ -134,9 +134,9 @@ class Project:
         self._around, self._seconds = decision_context({}, limits, lambda *_: None), limits.strategy_seconds
         self._last_pinned: tuple[object, dict[str, Json]] = None, {}
 
-    @_uncollected()
+    @_gc_paused()
     def replay(self, export: bytes, *, live_model: bool = False) -> Replayed:
-        """Raises `Refused`, as `recording_of` does."""
+        """Replay an exported run. Raises `Refused`, as `recording_of` does."""
         read = exports.read(as_utf8(export))
         with report_unreadable(recording := _recording(read)):
             return self._replay(recording, read.attachments, live_model)
@@ -164,7 +164,7 @@ class Project:
 
     def _evaluate(self, name: str, version: int, activation: Activation) -> StrategyDecision:
         work = partial(self._strategies.evaluate, name, version, activation)
-        return _in_time(work, self._seconds, lambda _: strategy_timed_out(name, self._seconds))
+        return _with_timeout(work, self._seconds, lambda _: strategy_timed_out(name, self._seconds))
 
     def _activate(
         self,
@@ -181,7 +181,7 @@ class Project:
             return WorkflowDecision(mistake=WorkflowFault(cause=cause))
         if id(code) not in live:
             live[id(code)] = WorkflowInstance(workflow, history.start, self._folder), code
-            stack.callback(_in_time, live[id(code)][0].drop, self._seconds, lambda _: None)
+            stack.callback(_with_timeout, live[id(code)][0].drop, self._seconds, lambda _: None)
         instance = live[id(code)][0]
 
         def stuck(frame: FrameType | None) -> WorkflowDecision:
@@ -190,11 +190,11 @@ class Project:
             return WorkflowDecision(mistake=WorkflowFault(cause=Failure(code="workflow_bug", message=why)))
 
         return with_cards(
-            _in_time(partial(instance.activate, history), self._seconds, stuck), self._configuration.models
+            _with_timeout(partial(instance.activate, history), self._seconds, stuck), self._configuration.models
         )
 
     def _models(self, recording: Recording) -> dict[str, ModelConfig]:
-        """One that is not configured here, as where no key is set, is made from what its requests say."""
+        """The configured models, and those that only the recording names, as where no key is set."""
         models = dict(self._configuration.models)
         for event in recording.events:
             if type(asked := event.data) is e.ModelRequested and asked.settings and asked.model not in models:
@@ -205,7 +205,7 @@ class Project:
     def _pinned(
         self, start: e.RunStarted, known: Mapping[str, Agent | Team], models: dict[str, ModelConfig]
     ) -> dict[str, Json]:
-        """What a start would hold today. A definition that was given for the run alone has no version of today."""
+        """What the run would pin if it started today. A definition given for the run alone stays as recorded."""
         ours = built_in_definitions(with_models="default" in real_models(models))
         kept = {
             name: each
@@ -237,8 +237,8 @@ class Project:
         return ModelPool(self._configuration.models, Scrubber([os.environ.get(name) for name in names]))
 
 
-def _in_time(work: Callable[[], T], seconds: float, late: Callable[[FrameType | None], T]) -> T:
-    """In a thread, which is left behind if the user's code never returns. `late` is then told where that is."""
+def _with_timeout(work: Callable[[], T], seconds: float, late: Callable[[FrameType | None], T]) -> T:
+    """Run `work` in a thread, which is abandoned on timeout. `late` then gets the frame at which it is stuck."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -252,7 +252,7 @@ def _in_time(work: Callable[[], T], seconds: float, late: Callable[[FrameType | 
 
 
 def _as_stored(definitions: Sequence[Agent | Team], start: e.RunStarted) -> Sequence[Agent | Team]:
-    """With the run's own reference for each file that its definitions had too."""
+    """The definitions, with the run's own reference in place of each file that the recorded ones had too."""
     pinned = REFERENCE.finditer(b"".join(each.to_bytes() for each in start.definitions.values()).decode())
     if not (references := {found[4]: found[0] for found in pinned}):
         return definitions
@@ -273,7 +273,7 @@ def _as_pinned(start: e.RunStarted) -> dict[str, StrategyView]:
 
 
 def _of_servers(tools: Mapping[str, ToolSpec]) -> dict[str, ToolSpec]:
-    """Those of MCP servers, plugins and other pools, which only a running Roundel can list."""
+    """The tools of MCP servers, plugins and other pools, which only a running Roundel can list."""
     return {name: spec for name, spec in tools.items() if "__" in name or spec.plugin or spec.pool}
 
 

@@ -204,9 +204,9 @@ def test_a_chat_completion_marks_a_draft_and_ends_with_the_whole_answer(roundel,
 
 
 def test_the_terminal_ends_with_the_whole_answer_after_reasoning_that_was_streamed(capsys):
-    voice, message = AnswerPrinter("a", aloud=True), {"text": "It is 50.", "tool_calls": []}
-    voice.hear(Delta(step="a", request_seq=1, offset=0, text="Perhaps it is 5000."))
-    voice.finish(SimpleNamespace(type="model.completed", step="a", data={"request_seq": 1, "message": message}))
+    printer, message = AnswerPrinter("a", to_stdout=True), {"text": "It is 50.", "tool_calls": []}
+    printer.on_delta(Delta(step="a", request_seq=1, offset=0, text="Perhaps it is 5000."))
+    printer.finish(SimpleNamespace(type="model.completed", step="a", data={"request_seq": 1, "message": message}))
     assert capsys.readouterr().out == f"Perhaps it is 5000.\n{WITHDRAWN}\nIt is 50.\n"
 
 

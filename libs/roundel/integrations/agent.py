@@ -1,4 +1,4 @@
-"""What the adapters share: an agent's model requests and tool calls, as steps of the workflow that runs it."""
+"""The adapters' shared part: an agent's model requests and tool calls, as steps of the workflow that runs it."""
 
 import re
 from abc import ABC, abstractmethod
@@ -23,12 +23,12 @@ from roundel_values.json_values import as_text, shorten
 RAISED = ("tool_error", "not_durable")
 """The failures of a call that end the agent's run, as an exception does without Roundel. Its model reads any other."""
 
-_OURS = "$roundel"
+_ENVELOPE_KEY = "$roundel"
 """The key of a recorded result that holds more than the tool gave."""
 
 
 class Effects:
-    """What an agent's tools do, by their names or by globs."""
+    """The effects of an agent's tools, by name or glob."""
 
     def __init__(self, listed: Mapping[str, Effect] | None) -> None:
         self.listed = dict(listed or {})
@@ -37,7 +37,7 @@ class Effects:
                 raise ValueError(f'The effect of {glob} is {effect!r}. Use "read", "idempotent" or "write".')
 
     def spec_of(self, name: str, description: str | None, parameters: dict[str, Json]) -> ToolSpec:
-        """A tool's own name says more than a glob does, and among globs the most careful wins."""
+        """The tool's spec. An effect listed under its exact name wins, and among globs the most careful does."""
         matching = [effect for glob, effect in self.listed.items() if fnmatchcase(name, glob)]
         effect = self.listed.get(name) or max(matching, key=get_args(Effect).index, default="write")
         return ToolSpec(name=name, description=description or "", parameters=parameters, effect=effect)
@@ -54,7 +54,7 @@ class DurableAgent(ABC):
 
 
 class Unfinished(NamedTuple):
-    """What a step gives in place of a result, if its function needs other steps first."""
+    """A step's stand-in for a result, when its function needs other steps first."""
 
     needs: str
     data: Json = None
@@ -68,26 +68,26 @@ class Changed(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Watch:
-    """A tool's function, while it runs."""
+class _RunningTool:
+    """The state of a tool's function while it runs."""
 
     name: str
     refusal: Failure | None = None
     runs_an_agent: bool = False
 
 
-_WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
+_RUNNING_TOOL: ContextVar[_RunningTool | None] = ContextVar("watch", default=None)
 
 
 async def ask(agent: str, model: FrameworkModel, prompt: DurablePrompt, request: DurableModelRequest) -> Json:
-    """The answer, in the form that `request` gave as `opaque`."""
+    """Make a model request as a step. Returns the answer in the framework's own form, which is its `opaque`."""
     change = change_to(prompt, agent, workflow())
     new = DurablePrompt(change.system or "", (), change.messages)
     return await ask_with_change(agent, model, change, replace(request, texts=new.texts))
 
 
 def change_to(prompt: DurablePrompt, agent: str, instance: WorkflowInstance) -> PromptChange:
-    """What is new since the conversation's latest request. A step records no more."""
+    """The part of the prompt that is new since the conversation's latest request. A step records only that."""
     after = instance.conversations.get((agent, prompt.opening))
     old = DurablePrompt("", (), ()) if after is None else instance.prompts[after]
     pairs = enumerate(zip(old.messages, prompt.messages, strict=False))
@@ -136,9 +136,11 @@ async def call(tool: DurableToolCall, arguments: Json, shared: object = None) ->
 
     number, own = workflow().steps_asked, replace(tool, run=run)
     ending = await workflow().own_step("call", name, to_json(arguments), own=own, own_tool=tool.spec)
-    if not (isinstance(packed := ending.output, dict) and _OURS in packed):
+    if not (isinstance(packed := ending.output, dict) and _ENVELOPE_KEY in packed):
         return ending
-    is_own = packed[_OURS] == number  # Or else a person has kept it from being repeated, and it is the earlier call's.
+    is_own = (
+        packed[_ENVELOPE_KEY] == number
+    )  # Or else a person has kept it from being repeated, and it is the earlier call's.
     if "needs" in packed and not is_own:
         stopped = Failure(code="rejected", message=f"{name} had stopped midway, and was not run again.")
         return ending.model_copy(update={"output": None, "error": stopped, "note": None})
@@ -153,12 +155,14 @@ async def call(tool: DurableToolCall, arguments: Json, shared: object = None) ->
 
 def _packed(result: object, number: int) -> object:
     if isinstance(result, Unfinished | Changed):
-        return {_OURS: number, **result._asdict()}
-    return {_OURS: number, "result": result} if isinstance(result, Mapping) and _OURS in result else result
+        return {_ENVELOPE_KEY: number, **result._asdict()}
+    return (
+        {_ENVELOPE_KEY: number, "result": result} if isinstance(result, Mapping) and _ENVELOPE_KEY in result else result
+    )
 
 
 def _unpacked(data: Json) -> Any:
-    if not (isinstance(data, dict) and _OURS in data):
+    if not (isinstance(data, dict) and _ENVELOPE_KEY in data):
         return data
     return Unfinished(data["needs"], data["data"]) if "needs" in data else data["result"]
 
@@ -168,14 +172,14 @@ async def watched(spec: ToolSpec, arguments: Json, function: Callable[[], Awaita
 
     A read that comes to a durable agent is `Unfinished`, and is to be run again as the workflow's code.
     """
-    token = _WATCH.set(watch := _Watch(spec.name))
+    token = _RUNNING_TOOL.set(watch := _RunningTool(spec.name))
     try:
         result = await function()
     except Exception:
         if not watch.refusal:
             raise
     finally:
-        _WATCH.reset(token)
+        _RUNNING_TOOL.reset(token)
     if watch.runs_an_agent and spec.effect == "read":
         return Unfinished("agent", arguments)
     if watch.refusal:
@@ -184,44 +188,44 @@ async def watched(spec: ToolSpec, arguments: Json, function: Callable[[], Awaita
 
 
 def with_changes(result: object, before: object, after: object) -> object:
-    """A finished call is not made again, so its result has to hold what it did to the agent's `deps`."""
+    """The result with the tool's changes to `deps`, which must be recorded since a finished call never runs again."""
     try:
         changes = list(deps.changes(before, after))
     except Unrecordable as kind:
-        what = f"The {kind} that the tool {running()} has put into the {type(before).__name__}"
+        what = f"The {kind} that the tool {running_tool()} has put into the {type(before).__name__}"
         raise not_durable(what, "Keep plain data, dataclasses and models there.") from None
     return Changed(result, changes) if changes else result
 
 
-def running() -> str | None:
-    """The name of the tool whose function this is."""
-    return watch.name if (watch := _WATCH.get()) else None
+def running_tool() -> str | None:
+    """The name of the tool whose function is running, if any."""
+    return watch.name if (watch := _RUNNING_TOOL.get()) else None
 
 
 def refuse_unrecorded(what: str) -> None:
-    """For where a framework is about to ask a model. In a tool or a workflow's code, that request would be no step."""
-    if (tool := running()) or CURRENT.get():
+    """Refuse a model request in a tool or in a workflow's code, where it would not be recorded as a step."""
+    if (tool := running_tool()) or CURRENT.get():
         place = f"in the tool {tool}" if tool else "in a workflow's code"
         remedy = 'Run an agent that `durable` has wrapped, with its own model. List a tool that does so as "read".'
         raise not_durable(f"{what} {place}", remedy)
 
 
 def with_note(result: Any, ending: StepEnding) -> Any:
-    """What the model is told of a call: its result, and that a person edited it or kept it from being repeated."""
+    """A call's result for the model, with a note if a person edited the call or kept it from being repeated."""
     return f"{as_text(to_json(result))}\n\n{ending.note}" if ending.note else result
 
 
 async def record(name: str, read: Callable[[], Awaitable[object]]) -> Any:
-    """As `ctx.step`, for what a framework reads outside its tools, such as the list of an MCP server's."""
+    """Record, as `ctx.step` does, what a framework reads outside its tools, such as an MCP server's tool list."""
 
     async def function() -> object:
         try:
             return _packed(await read(), 0)
         except WorkflowError as error:  # A `ctx.step` would lose its code.
-            return {_OURS: 0, "failure": error.failure}
+            return {_ENVELOPE_KEY: 0, "failure": error.failure}
 
     output = await workflow().step("step", name, None, function=function)
-    if isinstance(output, dict) and _OURS in output and "failure" in output:
+    if isinstance(output, dict) and _ENVELOPE_KEY in output and "failure" in output:
         raise StepFailed.of(Failure.model_validate(output["failure"]))
     return _unpacked(output)
 
@@ -229,7 +233,7 @@ async def record(name: str, read: Callable[[], Awaitable[object]]) -> Any:
 def workflow() -> WorkflowInstance:
     if instance := CURRENT.get():
         return instance
-    if watch := _WATCH.get():
+    if watch := _RUNNING_TOOL.get():
         watch.runs_an_agent = True
         remedy = 'Leave all writes to that agent\'s tools, and list it as "read".'
         raise not_durable(f"{watch.name}, which runs an agent,", remedy)
@@ -238,13 +242,13 @@ def workflow() -> WorkflowInstance:
 
 def not_durable(feature: str, remedy: str) -> WorkflowError:
     error = WorkflowError(f"{feature} cannot be made durable. {remedy}", "not_durable")
-    if watch := _WATCH.get():
+    if watch := _RUNNING_TOOL.get():
         watch.refusal = watch.refusal or error.failure
     return error
 
 
 def address_of(url: str | None) -> str | None:
-    """A key may be in any other part of a model's URL."""
+    """A model's URL without its credentials and query, which may hold a key."""
     parts = urlsplit(url or "")
     return (
         f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if parts.scheme in ("http", "https") else None

@@ -1,4 +1,4 @@
-"""What a tool changes in its agent's `deps` or context. It works on a copy, and the changes are part of its result.
+"""Records a tool's changes to its agent's `deps` or context. It works on a copy, and its result holds them.
 
 Only plain data is copied: lists, sets, dicts, and the user's own dataclasses and models. Clients are shared.
 """
@@ -42,7 +42,7 @@ def copy_of(value: Any, depth: int = _DEPTH, also: tuple[type, ...] = ()) -> Any
 
 
 def changes(before: Any, after: Any, path: tuple[Any, ...] = ()) -> Iterator[dict[str, Json]]:
-    """Raises `Unrecordable`."""
+    """The differences between two copies of `deps`. Raises `Unrecordable`."""
     if before is after:
         return
     old, new = _parts_of(before), _parts_of(after)
@@ -64,7 +64,7 @@ def changes(before: Any, after: Any, path: tuple[Any, ...] = ()) -> Iterator[dic
 
 
 def apply(deps: Any, change: dict[str, Json]) -> None:
-    """Raises `DepsConflict`."""
+    """Apply one recorded change to `deps`. Raises `DepsConflict`."""
     path = Codec().load(change["path"])
     holder, now = (
         reduce(lambda it, key: (_parts_of(it) or {}).get(key, _ABSENT), to, deps) for to in (path[:-1], path)
@@ -95,7 +95,7 @@ def _parts_of(value: Any, also: tuple[type, ...] = ()) -> dict[Any, Any] | None:
     if isinstance(value, list | dict):
         return dict(enumerate(value) if isinstance(value, list) else value)
     kind: type = type(value)
-    if not (isinstance(value, also) or _is_the_users(kind)):
+    if not (isinstance(value, also) or _is_user_data(kind)):
         return None
     return (
         dict(vars(value)) if hasattr(value, "__dict__") else {it.name: getattr(value, it.name) for it in fields(value)}
@@ -103,7 +103,7 @@ def _parts_of(value: Any, also: tuple[type, ...] = ()) -> dict[Any, Any] | None:
 
 
 @lru_cache(1024)
-def _is_the_users(kind: type) -> bool:
+def _is_user_data(kind: type) -> bool:
     holds_data = is_dataclass(kind) or issubclass(kind, BaseModel)
     return holds_data and not (getattr(inspect.getmodule(kind), "__file__", None) or "").startswith(INSTALLED)
 

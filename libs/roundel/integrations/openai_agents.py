@@ -47,13 +47,13 @@ Context = TypeVar("Context")
 
 
 def durable(agent: Agent[Context], *, effects: Mapping[str, Effect] | None = None) -> "DurableOpenAIAgent[Context]":
-    """The agent, for use in a `@workflow`. `effects` are by a tool's name or a glob. Any other is a write."""
+    """Wrap an agent for use in a `@workflow`. `effects` go by a tool's name or a glob. An unlisted tool is a write."""
     guard_runs()
-    return _Family(Effects(effects)).copy_of(agent)
+    return _DurableCopies(Effects(effects)).copy_of(agent)
 
 
 @dataclass
-class _Family:
+class _DurableCopies:
     """The durable copies of an agent, and of all that it hands off to or uses as tools."""
 
     effects: Effects
@@ -90,16 +90,16 @@ class _Family:
 
 @dataclass
 class DurableOpenAIAgent(Agent[Context], DurableAgent):
-    """Call `run`, or give it to `Runner` as any agent."""
+    """A durable copy of an agent. Call its `run`, or give it to `Runner` like any agent."""
 
-    family: _Family = field(kw_only=True, repr=False, compare=False)
+    family: _DurableCopies = field(kw_only=True, repr=False, compare=False)
 
     @property
     def effects(self) -> Effects:  # type: ignore[override]
         return self.family.effects
 
     async def run(self, input: Any, *, run_config: RunConfig | None = None, **options: Any) -> RunResult:
-        """As `Runner.run`, refusing what would go unrecorded."""
+        """Run the agent as `Runner.run` does, and refuse the options that could not be recorded."""
         if options.get("session") is not None:
             raise not_durable("A `session`", "Keep the conversation in the workflow, with `to_input_list()`.")
         _refuse_other_models(config := run_config or RunConfig())
@@ -122,7 +122,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
         return [self._durable_tool(each) for each in await super().get_all_tools(run_context)]
 
     async def get_mcp_tools(self, run_context: RunContextWrapper[Context]) -> list[Tool]:
-        """They are listed once in a workflow, as a step. Only the worker connects to their servers."""
+        """List the MCP servers' tools, once per workflow, as a step. Only the worker connects to the servers."""
         if not self.mcp_servers:
             return []
 
@@ -164,7 +164,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
         return FunctionTool(**_values_of(tool, on_invoke_tool=invoke, needs_approval=False, timeout_seconds=None))
 
     async def _call(self, tool: FunctionTool, context: ToolContext[Any], input: str) -> Any:
-        """A tool that runs an agent is only admitted as a step. Its body is then the workflow's code."""
+        """Call a tool as a step. If it runs an agent, the step only authorizes it, and its body is workflow code."""
         spec = self.effects.spec_of(tool.name, tool.description, _with_defaults_optional(tool.params_json_schema))
         _refuse_other_models(context.run_config)
         if inline := self._as_tool(tool):
@@ -201,7 +201,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
         return steps.with_note(result, ending)
 
     def _as_tool(self, tool: FunctionTool) -> FunctionTool | None:
-        """The same tool with a durable agent, if `as_tool` made it."""
+        """A copy of a tool that `as_tool` made, with a durable agent. None for any other tool."""
         if options := _options_of_agent_tool(tool):
             for name in ("session", "run_config"):
                 if options.get(name):
@@ -217,7 +217,7 @@ _SERVER_LOCKS: dict[int, asyncio.Lock] = {}
 
 @asynccontextmanager
 async def _connected(agent: Agent[Any]) -> AsyncIterator[None]:
-    """A server object has one connection, which must end in the task that began it. So calls take turns."""
+    """Connect to the agent's MCP servers, one call at a time: a connection must end in the task that began it."""
     async with AsyncExitStack() as stack:
         for server in sorted(agent.mcp_servers, key=id):
             await stack.enter_async_context(_SERVER_LOCKS.setdefault(id(server), asyncio.Lock()))
@@ -246,13 +246,13 @@ def _code_of(tool: FunctionTool) -> list[Any]:
 
 
 def _options_of_agent_tool(tool: FunctionTool) -> dict[str, Any]:
-    """What `as_tool` was given, by the names of its parameters. Empty for any other tool."""
+    """The arguments that `as_tool` was given, by name. Empty for any other tool."""
     functions = (each for each in _code_of(tool) if getattr(each, "__qualname__", "").startswith("Agent.as_tool."))
     return next((dict(inspect.getclosurevars(each).nonlocals) for each in functions), {})
 
 
 def _with_defaults_optional(schema: dict[str, Json]) -> dict[str, Json]:
-    """A strict schema requires every parameter. The tool itself does not, and some providers' models leave them out."""
+    """The schema without requiring parameters that have defaults, which some providers' models leave out."""
     optional = [
         name
         for name, each in schema.get("properties", {}).items()

@@ -19,7 +19,7 @@ from roundel_contracts.conversation import AssistantMessage, Message, Opaque, To
 from roundel_values.json_values import as_text
 
 _KEPT = {"id", "created_at", "model", "object", "output", "usage", "status"}
-"""Of a response. The rest repeats its request."""
+"""The fields of a response that are recorded. The others repeat its request."""
 
 
 class DurableOpenAIModel(Model):
@@ -36,7 +36,7 @@ class DurableOpenAIModel(Model):
         return ModelResponse(output=list(response.output), usage=usage, response_id=response.id)
 
     async def stream_response(self, *args: Any, **options: Any) -> AsyncIterator[Any]:
-        """The workflow's code gets the answer once it is recorded. Subscribers get its text as it comes."""
+        """Yield the whole answer once it is recorded. Only subscribers get its text as it streams."""
         response = await self._request(*args, **options)
         yield ResponseCompletedEvent(type="response.completed", response=response, sequence_number=0)
 
@@ -73,7 +73,7 @@ class DurableOpenAIModel(Model):
             spec_of(it.name, it.description, it.params_json_schema) for it in tools if isinstance(it, FunctionTool)
         ]
         offered += [spec_of(it.tool_name, it.tool_description, it.input_json_schema) for it in handoffs]
-        said = [UserMessage(text=input)] if isinstance(input, str) else list(_neutral(input))
+        said = [UserMessage(text=input)] if isinstance(input, str) else list(_neutral_messages(input))
         prompt = DurablePrompt(system_instructions or "", tuple(offered), tuple(said))
         return Response.construct(**await ask(self._agent, own, prompt, DurableModelRequest(run)))
 
@@ -85,28 +85,30 @@ def _answer(response: Response) -> FrameworkAnswer:
         cached = getattr(used.input_tokens_details, "cached_tokens", None) or 0
         usage = Usage(input_tokens=used.input_tokens, output_tokens=used.output_tokens, cached_tokens=cached)
     opaque = Opaque(provider="openai-agents", model=response.model, data=data)
-    return FrameworkAnswer(message=_said(data["output"]).model_copy(update={"opaque": opaque}), usage=usage)
+    return FrameworkAnswer(
+        message=_assistant_message(data["output"]).model_copy(update={"opaque": opaque}), usage=usage
+    )
 
 
-def _neutral(items: Iterable[dict[str, Json]]) -> Iterator[Message]:
-    """The items of one answer become one message. A file is shown by its kind alone."""
+def _neutral_messages(items: Iterable[dict[str, Json]]) -> Iterator[Message]:
+    """The items as provider-neutral messages: one for each answer, with a file shown only by its kind."""
     answer: list[dict[str, Json]] = []
     for item in items:
         if item.get("role", "assistant") == "assistant" and item.get("type") != "function_call_output":
             answer.append(item)
             continue
         if answer:
-            yield _said(answer)
+            yield _assistant_message(answer)
         answer = []
         if "role" in item:
             yield UserMessage(text=_text(item["content"]))
         else:
             yield ToolMessage(call_id=item["call_id"], text=_text(item["output"]))
     if answer:
-        yield _said(answer)
+        yield _assistant_message(answer)
 
 
-def _said(items: list[dict[str, Json]]) -> AssistantMessage:
+def _assistant_message(items: list[dict[str, Json]]) -> AssistantMessage:
     text = "".join(_text(each["content"]) for each in items if each.get("role") == "assistant")
     return AssistantMessage(text=text, tool_calls=tuple(_call(it) for it in items if it.get("type") == "function_call"))
 

@@ -1,4 +1,4 @@
-"""The SDK tells its trace provider of every agent and request. That is how one that would be no step is refused."""
+"""Refuses unrecorded requests through the SDK's trace provider, which is told of every agent and request."""
 
 from typing import Any, cast
 
@@ -10,7 +10,7 @@ from roundel.workflows.instance import CURRENT
 
 
 class _Guard:
-    """Outside workflows and their agents' tools, it is the provider that it wraps."""
+    """A trace provider that behaves as the one it wraps, except in workflows and their agents' tools."""
 
     def __init__(self, provider: TraceProvider) -> None:
         self._provider = provider
@@ -19,12 +19,12 @@ class _Guard:
         return getattr(self._provider, name)
 
     def create_trace(self, *args: Any, **options: Any) -> Any:
-        """A workflow's code makes no trace, since each rebuild would export it again."""
+        """Disable traces in a workflow's code, since each replay would export them again."""
         options |= {"disabled": True} if CURRENT.get() else {}
         return self._provider.create_trace(*args, **options)
 
     def create_span(self, span_data: SpanData, *args: Any, **options: Any) -> Any:
-        if isinstance(span_data, AgentSpanData) and steps.running():
+        if isinstance(span_data, AgentSpanData) and steps.running_tool():
             steps.workflow()
         if isinstance(span_data, GenerationSpanData | ResponseSpanData):
             steps.refuse_unrecorded("A request of a `RunConfig`'s model, or of an agent that is not durable,")

@@ -45,7 +45,7 @@ _RETRY, _FAILED = "retry_requested", "tool_failed"
 
 
 class _OnlyAsSteps:
-    """For `ALLOW_MODEL_REQUESTS`, which the model of each provider checks before a request."""
+    """A value for `ALLOW_MODEL_REQUESTS`, which every provider checks, that refuses unrecorded requests."""
 
     def __bool__(self) -> bool:
         steps.refuse_unrecorded("A request of an agent that is not durable")
@@ -58,12 +58,12 @@ _ONLY_AS_STEPS: Any = _OnlyAsSteps()
 def durable(
     agent: AbstractAgent[Deps, Output], *, effects: Mapping[str, Effect] | None = None
 ) -> "DurablePydanticAgent[Deps, Output]":
-    """The agent, for use in a `@workflow`. `effects` are by a tool's name or a glob. A tool not listed is a write."""
+    """Wrap an agent for use in a `@workflow`. `effects` go by a tool's name or a glob. An unlisted tool is a write."""
     return DurablePydanticAgent(agent, effects)
 
 
 class DurablePydanticAgent(WrapperAgent[Deps, Output], DurableAgent):
-    """Has the methods of the agent that it wraps, which all run through `iter`."""
+    """A durable agent, with the methods of the agent that it wraps. They all run through `iter`."""
 
     def __init__(self, wrapped: AbstractAgent[Deps, Output], effects: Mapping[str, Effect] | None) -> None:
         super().__init__(wrapped)
@@ -101,12 +101,12 @@ class DurablePydanticAgent(WrapperAgent[Deps, Output], DurableAgent):
 
 @dataclass
 class _Durability(AbstractCapability[Any]):
-    """Innermost, so that the user's own capabilities run as the workflow's code, around each step."""
+    """The capability that makes steps. It is innermost, so that the user's own capabilities run as workflow code."""
 
     effects: Effects
     agent_name: str = "agent"
     sent: dict[str | None, tuple[Json, Json]] = field(default_factory=dict)
-    """By call: its arguments as they were sent, and as they were validated."""
+    """Each call's arguments as the model sent them and as they were validated, by the call's id."""
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -128,7 +128,7 @@ class _Durability(AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
-        """This only lets each call come to its step, where a person is asked."""
+        """Approve deferred calls, which only lets each reach its step. A person is asked there."""
         for call in requests.calls:
             raise _external(call.tool_name)
         return requests.build_results(approve_all=True)
@@ -183,7 +183,7 @@ class _DurableTools(WrapperToolset[Any]):
         before = deps.copy_of(ctx.deps)
         is_typed = not isinstance(tool.toolset, _McpTools) and not _is_mcp(tool.toolset)
         as_seen = (
-            _AsSeen(tool.args_validator, id(ctx.validation_context), ctx.validation_context, definition)
+            _ValidatedArguments(tool.args_validator, id(ctx.validation_context), ctx.validation_context, definition)
             if is_typed
             else None
         )
@@ -204,7 +204,7 @@ class _DurableTools(WrapperToolset[Any]):
             return steps.with_note(await self.wrapped.call_tool(name, validate(ending.output.data), ctx, tool), ending)
 
     def _sub_agents(self, tool: ToolsetTool[Any], ctx: RunContext[Any]) -> list[object]:
-        """A tool that reaches any is only admitted as a step. Its body is then the workflow's code."""
+        """The agents that a tool's code can reach. If there are any, the tool's body runs as workflow code."""
         leaves: list[AbstractToolset[Any]] = []
         self.wrapped.apply(leaves.append)
         tools = (each for leaf in leaves if isinstance(leaf, FunctionToolset) for each in leaf.tools.values())
@@ -213,8 +213,8 @@ class _DurableTools(WrapperToolset[Any]):
 
 
 @dataclass(frozen=True)
-class _AsSeen:
-    """Gives a tool's arguments as rules and reviewers see them. It is equal for all its calls, for a cache."""
+class _ValidatedArguments:
+    """Converts arguments to what rules and reviewers see. It is equal for all calls of a tool, as a cache's key."""
 
     validator: Any
     context_id: int
@@ -227,7 +227,7 @@ class _AsSeen:
 
 @dataclass
 class _McpTools(WrapperToolset[Any]):
-    """An MCP server's tools are listed once in a run, as a step. Only the worker connects to it."""
+    """An MCP server's toolset, listed once per run as a step. Only the worker connects to the server."""
 
     listing: Json = None
 
@@ -275,7 +275,7 @@ def _recorded(toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
 
 
 def _is_mcp(toolset: AbstractToolset[Any]) -> bool:
-    """Without importing the MCP client, which is an extra of Pydantic AI's."""
+    """True for an MCP toolset. It does not import the MCP client, which is an extra of Pydantic AI's."""
     return (module := sys.modules.get("pydantic_ai.mcp")) is not None and isinstance(toolset, module.MCPToolset)
 
 
@@ -289,7 +289,7 @@ def _external(tool: str) -> WorkflowError:
 
 
 def _flat(arguments: dict[str, Any], definition: ToolDefinition) -> dict[str, Any]:
-    """A tool whose one parameter is a model has that model's fields in its schema."""
+    """The arguments as the schema has them: a tool whose one parameter is a model takes that model's fields."""
     if len(arguments) != 1 or arguments.keys() <= definition.parameters_json_schema.get("properties", {}).keys():
         return arguments
     (only,) = arguments.values()

@@ -19,7 +19,7 @@ from roundel_contracts.conversation import AssistantMessage, Message, Opaque, To
 
 _RESPONSE = TypeAdapter(m.ModelResponse)
 _ENTERED = WeakValueDictionary[int, Model]()
-"""The worker keeps each model entered. Otherwise each workflow's event loop would replace or close its HTTP client."""
+"""The models that the worker keeps entered, or each workflow's event loop would replace or close their HTTP clients."""
 
 
 class DurablePydanticModel(WrapperModel):
@@ -53,7 +53,9 @@ class DurablePydanticModel(WrapperModel):
                 cache_write_tokens=used.cache_write_tokens,
             )
             opaque = Opaque(provider="pydantic-ai", model=model.model_name, data=data)
-            return FrameworkAnswer(message=_said(response).model_copy(update={"opaque": opaque}), usage=usage)
+            return FrameworkAnswer(
+                message=_assistant_message(response).model_copy(update={"opaque": opaque}), usage=usage
+            )
 
         limit = settings.get("max_tokens") or (model.settings or {}).get("max_tokens")
         url = address_of(model.base_url)
@@ -62,7 +64,7 @@ class DurablePydanticModel(WrapperModel):
         system = "\n\n".join([*prompts, *(each.content for each in parameters.instruction_parts or ())])
         offered = (*parameters.function_tools, *parameters.output_tools)
         tools = [self._effects.spec_of(it.name, it.description, it.parameters_json_schema) for it in offered]
-        said = [each for message in messages for each in _neutral(message)]
+        said = [each for message in messages for each in _neutral_messages(message)]
         prompt = DurablePrompt(system, tuple(tools), tuple(said))
         return _RESPONSE.validate_python(await ask(self._agent, own, prompt, DurableModelRequest(run)))
 
@@ -74,7 +76,7 @@ class DurablePydanticModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: Any = None,
     ) -> AsyncIterator[StreamedResponse]:
-        """The workflow's code gets the events once the answer is recorded. Subscribers get its text as it comes."""
+        """Yield the events once the answer is recorded. Only subscribers get its text as it streams."""
         response = await self.request(messages, model_settings, model_request_parameters)
         yield CompletedStreamedResponse(response, model_request_parameters=model_request_parameters, replay_events=True)
 
@@ -106,16 +108,16 @@ async def _streamed(
     return stream.get()
 
 
-def _said(response: m.ModelResponse) -> AssistantMessage:
+def _assistant_message(response: m.ModelResponse) -> AssistantMessage:
     calls = (ToolCall(id=it.tool_call_id, name=it.tool_name, arguments=it.args_as_dict()) for it in response.tool_calls)
     text = "".join(part.content for part in response.parts if isinstance(part, m.TextPart))
     return AssistantMessage(text=text, tool_calls=tuple(calls))
 
 
-def _neutral(message: m.ModelMessage) -> Iterator[Message]:
-    """A file is shown by its kind alone."""
+def _neutral_messages(message: m.ModelMessage) -> Iterator[Message]:
+    """The message in provider-neutral form, with a file shown only by its kind."""
     if isinstance(message, m.ModelResponse):
-        yield _said(message)
+        yield _assistant_message(message)
         return
     for part in message.parts:
         if isinstance(part, m.ToolReturnPart):

@@ -48,7 +48,7 @@ def _inside(value: object, names: set[str]) -> Iterator[object]:
 
 
 def _attributes(holder: object, names: set[str]) -> Iterator[object]:
-    """Those that the code names, read without running any property."""
+    """The attributes that the code names, read without running any property."""
     for owner in (holder,) if isinstance(holder, ModuleType | type) else (holder, type(holder)):
         held = getattr(owner, "__dict__", {})
         yield from (held[name] for name in sorted(names) if name in held)

@@ -28,7 +28,7 @@ class Unrecordable(ValueError):
 
 
 class Codec:
-    """Loading imports nothing and runs no model's or dataclass's code, since a reviewer may give the JSON."""
+    """Dumps and loads typed JSON. Loading imports and runs no class's code, since a reviewer may give the JSON."""
 
     def dump(self, value: Any) -> Json:
         kind = type(value)
@@ -82,7 +82,7 @@ class Codec:
 
 
 def _fields_of(value: Any) -> dict[str, Any] | None:
-    """Of a model, those that were given or have changed."""
+    """The fields of an enum, a dataclass or a model. For a model, only those that were given or have changed."""
     if isinstance(value, Enum):
         return {"value": value.value}
     if isinstance(value, BaseModel):

@@ -10,7 +10,7 @@ class Skip(Exception):
 
 
 class UnknownOutcome(Exception):
-    """It cannot be told whether a change took effect. If it ends a write, a person is asked."""
+    """Raise it when you cannot tell whether a change took effect. If it ends a write, a person is asked."""
 
 
 class Blocked(PluginError):
@@ -18,4 +18,4 @@ class Blocked(PluginError):
 
 
 class HostError(PluginError):
-    """The host could not do it."""
+    """The host tried to carry out a request, and failed."""

@@ -23,7 +23,7 @@ from roundel.plugin.host import Host
 
 SOCKET = "/roundel/host.sock"
 OUT_OF_MEMORY = 86
-"""An exit code."""
+"""The exit code of a plugin that ran out of memory."""
 
 _NICENESS = 10
 _FOLDER = Path("/tmp/plugin")

@@ -133,7 +133,7 @@ class AsyncRun(RunView, Generic[Out]):
                 return await self._fetch()
 
     async def _count_pauses_and_resumptions(self) -> int:
-        return len([frame async for frame in self.timeline(type="run.paused,run.resumed")])
+        return sum([1 async for _ in self.timeline(type="run.paused,run.resumed")])
 
     async def _fetch(self) -> "AsyncRun[Out]":
         return await self._run_from(ApiCall("GET", path("runs", self.id), RunView))

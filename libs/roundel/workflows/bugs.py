@@ -1,4 +1,4 @@
-"""Mistakes in a workflow's code: how they differ from failures, and which line they are on."""
+"""Bugs in a workflow's code: how they differ from failures, and which line they are on."""
 
 import asyncio
 import traceback
@@ -18,7 +18,7 @@ from roundel_values.json_values import shorten
 AGENT_ERRORS: set[type[Exception]] = set()
 """The exceptions with which frameworks end an agent's run, as at a limit. They are no bugs. Adapters add them."""
 
-_NOT_THE_USERS = (
+_RUNTIME_PATHS = (
     str(Path(__file__).parents[1]),
     str(Path(asyncio.__file__).parent),
     contextmanager.__code__.co_filename,
@@ -26,7 +26,7 @@ _NOT_THE_USERS = (
 
 
 class WorkflowBug(Exception):
-    """The run is to pause."""
+    """Pauses the run, as `workflow_bug` or `workflow_changed`."""
 
     def __init__(self, code: str, message: str) -> None:
         self.cause = Failure(code=code, message=shorten(message, 2000))
@@ -42,7 +42,7 @@ def changed(message: str) -> WorkflowBug:
 
 
 def failure_of(error: BaseException) -> Failure | None:
-    """None if the exception is a bug."""
+    """The failure with which an exception ends the run, or None if the exception is a bug."""
     if isinstance(error, BaseExceptionGroup):
         failures = [failure_of(each) for each in error.exceptions]
         return failures[0] if all(failures) else None
@@ -94,5 +94,5 @@ class SourceLines:
 @lru_cache(1024)
 def _name_in(project: Path, file: str) -> str | None:
     """A file's path within the project, if it is the project's own."""
-    is_own = file.startswith(f"{project}/") and not file.startswith(_NOT_THE_USERS) and "site-packages" not in file
+    is_own = file.startswith(f"{project}/") and not file.startswith(_RUNTIME_PATHS) and "site-packages" not in file
     return file.removeprefix(f"{project}/") if is_own else None

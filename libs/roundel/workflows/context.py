@@ -70,12 +70,12 @@ class WorkflowContext:
     def __init__(self, instance: "WorkflowInstance") -> None:
         start = instance.start
         self.run_id: str = start.run
-        """In a fork, that of the run in which the workflow began, so that the code asks for the same again."""
+        """The run's id. A fork sees that of the run in which the workflow began, so that it asks for the same steps."""
         self.workspace: str = start.workspace
         self.started_by: str = start.started_by
         self.metadata: Mapping[str, Any] = deepcopy(start.metadata)
         self._instance = instance
-        self._chance = Random(f"{start.run} {start.step}")
+        self._random = Random(f"{start.run} {start.step}")
 
     @overload
     def call(
@@ -93,17 +93,17 @@ class WorkflowContext:
         """Call a tool, under the usual permissions and the write gate. Raises `StepFailed` or `Rejected`."""
         is_used = not source.is_bare_call(sys._getframe(1))
         if isinstance(tool, str) and not args:
-            return self._instance.step("call", tool, to_json(arguments), read=_as_it_is if is_used else None)
+            return self._instance.step("call", tool, to_json(arguments), read=_identity if is_used else None)
         if not isinstance(tool, Tool):
             raise TypeError(
                 "ctx.call takes a @tool, or a tool's name and keywords. For a plain function, use ctx.step."
             )
         arguments |= zip(tool.parameter_names[: len(args)], args, strict=True)
-        if strange := arguments.keys() - set(tool.parameter_names):
-            raise TypeError(f"{tool.spec.name} has no parameter {min(strange)!r}.")
+        if unknown := arguments.keys() - set(tool.parameter_names):
+            raise TypeError(f"{tool.spec.name} has no parameter {min(unknown)!r}.")
         if missing := set(tool.spec.parameters.get("required", ())) - arguments.keys():
             raise TypeError(f"{tool.spec.name} needs the argument {min(missing)!r}.")
-        read = (_reader_for(tool.function) or _as_it_is) if is_used else None
+        read = (_reader_for(tool.function) or _identity) if is_used else None
         return self._instance.step("call", tool.spec.name, to_json(arguments), read=read)
 
     @overload
@@ -131,7 +131,7 @@ class WorkflowContext:
     @overload
     def review(self, message: str, **policy: Unpack[ReviewPolicy]) -> Step[None]: ...
     def review(self, message: str, value: Any = None, **policy: Any) -> Step[Any]:
-        """Ask a person, and give the value, perhaps edited. Raises `Rejected`, also on expiry.
+        """Ask a person, and return the value, perhaps edited. Raises `Rejected`, also on expiry.
 
         A reviewer may edit the value only if the code keeps what this gives.
         """
@@ -151,12 +151,12 @@ class WorkflowContext:
         return self._instance.step("review", "review", str(message), read=read, value=shown, **more)
 
     def sleep(self, duration: Duration) -> Step[None]:
-        """A durable timer, of seconds or a `timedelta`."""
+        """Sleep on a durable timer, for seconds or a `timedelta`."""
         due_of(seconds := max(_seconds(duration), 0), self.now())
         return self._instance.step("sleep", "sleep", seconds)
 
     def sleep_until(self, time: datetime) -> Step[None]:
-        """A durable timer. `time` needs a time zone."""
+        """Sleep on a durable timer until `time`, which needs a time zone."""
         due_of(time.isoformat(), self.now())
         return self._instance.step("sleep", "sleep", time.isoformat())
 
@@ -167,7 +167,7 @@ class WorkflowContext:
     @overload
     def wait_for(self, name: str, *, key: str | int | None = None, timeout: Duration | None = None) -> Step[Any]: ...
     def wait_for(self, name: str, *, key: Any = None, timeout: Duration | None = None, output: Any = None) -> Step[Any]:
-        """Wait for a signal, and give its data. Raises `TimeoutError`."""
+        """Wait for a signal, and return its data. Raises `TimeoutError`, or `StepFailed` for the wrong type."""
         key = NewSignal(name=name, key="any" if key is None else to_json(key)).key if key is not None else None
         seconds = None if timeout is None else max(_seconds(timeout), 0.001)
         if seconds and seconds > LONGEST.total_seconds():
@@ -190,19 +190,19 @@ class WorkflowContext:
         return self._instance.step("step", name, input, **more)
 
     def now(self) -> datetime:
-        """When the latest step ended, in UTC. It is the same on every replay."""
+        """Return the time at which the latest step ended, in UTC. It is the same on every replay."""
         return self._instance.now
 
     def random(self) -> float:
-        """From 0 to 1, and the same on every replay. It is no secret: the run's id gives it."""
-        return self._chance.random()
+        """Return a number from 0 to 1, the same on every replay. It is no secret: it derives from the run's id."""
+        return self._random.random()
 
     def uuid(self) -> UUID:
-        """The same on every replay. It is no secret: the run's id gives it."""
-        return UUID(int=self._chance.getrandbits(128), version=4)
+        """Return a UUID that is the same on every replay. It is no secret: it derives from the run's id."""
+        return UUID(int=self._random.getrandbits(128), version=4)
 
     def patched(self, id: str) -> bool:
-        """False in the runs that had passed this point before the call was added, and true in all others."""
+        """Return false in runs that had passed this point before the call was added, and true in all others."""
         return self._instance.patched(id)
 
     @asynccontextmanager
@@ -220,7 +220,7 @@ def to_json(value: Any) -> Json:
     return clean(to_json_value(value))
 
 
-def _as_it_is(output: Json) -> Json:
+def _identity(output: Json) -> Json:
     return output
 
 
@@ -237,7 +237,7 @@ def _validated(what: str, kind: Any, output: Json) -> Any:
 
 
 def _editable_type(value: Any) -> Any:
-    """The type that an edit must have. None if one could not be made into what the code had."""
+    """The type that an edited value must have, or None if an edit could not be converted back to the code's value."""
     if isinstance(value, list | dict):
         kinds = {type(each) for each in (value.values() if isinstance(value, dict) else value)}
         if to_json(value) == value:
@@ -247,7 +247,7 @@ def _editable_type(value: Any) -> Any:
 
 
 def _reader_for(function: Any) -> Callable[[Json], Any] | None:
-    """Gives a recorded result the type that its function says it returns, if that is one of Pydantic's."""
+    """A converter from a recorded result to the function's return type, or None if Pydantic cannot validate that."""
     return _reader_of(getattr(unwrap(function), "__func__", unwrap(function)))
 
 

@@ -44,7 +44,7 @@ class Workflow(Typed[In, Out]):
                 raise ValueError(f"{said!r} cannot be a name. Use up to 64 ASCII letters, digits, '_' and '-'.")
         self._parameters = parameters[1:]
         self._arguments, schema = arguments_model(function, self._parameters)
-        self.input_schema = schema if self._parameters[1:] else _of_the_only(schema)
+        self.input_schema = schema if self._parameters[1:] else _single_parameter_schema(schema)
         returned = {"hint": function.__annotations__.get("return", Any)}
         self.output_type = get_type_hints(type("Result", (), {"__annotations__": returned}), function.__globals__)[
             "hint"
@@ -52,7 +52,7 @@ class Workflow(Typed[In, Out]):
         self.output: TypeAdapter[Out] = TypeAdapter(self.output_type)
 
     def document(self, file: str, names: Sequence[str] = ()) -> dict[str, Json]:
-        """The definition that is stored for it. `names` are the tools and definitions that its source names."""
+        """The workflow's stored definition. `names` are the tools and definitions that its source mentions."""
         output_schema = self.output.json_schema(mode="serialization") or None
         code: Json = {"file": file, "pool": self.pool, "output_schema": output_schema, "names": [*names]}
         about: dict[str, Json] = {"name": self.name, "description": self.description, "input_schema": self.input_schema}
@@ -60,7 +60,7 @@ class Workflow(Typed[In, Out]):
         return {"kind": self.kind, "strategy": PYTHON, "code": code, **about}
 
     def arguments(self, input: Json) -> dict[str, Any]:
-        """One parameter takes the whole input, and several take its keys. Raises `ValidationError`."""
+        """The arguments: the whole input for one parameter, its keys for several. Raises `ValidationError`."""
         match self._parameters:
             case []:
                 return {}
@@ -70,7 +70,7 @@ class Workflow(Typed[In, Out]):
         return {parameter.name: value for parameter, value in zip(self._parameters, values, strict=True)}
 
 
-def _of_the_only(schema: dict[str, Json]) -> dict[str, Json] | None:
+def _single_parameter_schema(schema: dict[str, Json]) -> dict[str, Json] | None:
     for own in schema["properties"].values():
         own = own if schema.get("required") else {"anyOf": [own, {"type": "null"}]}
         return own | {key: schema[key] for key in schema.keys() & {"$defs"}} or None
@@ -90,7 +90,7 @@ def workflow(
     pool: str = DEFAULT_POOL,
     description: str | None = None,
     concurrency_limit: _Limit = None,
-) -> "_Marker": ...
+) -> "_Decorator": ...
 def workflow(
     function: Any = None,
     /,
@@ -104,11 +104,11 @@ def workflow(
 
     A worker may run it again from the top, so all that it does outside itself goes through `ctx`.
     """
-    marker = _Marker(name, pool, description, concurrency_limit)
-    return marker if function is None else marker(function)
+    decorator = _Decorator(name, pool, description, concurrency_limit)
+    return decorator if function is None else decorator(function)
 
 
-class _Marker:
+class _Decorator:
     def __init__(self, name: str | None, pool: str, description: str | None, concurrency_limit: _Limit) -> None:
         self._options = name, pool, description, concurrency_limit
 

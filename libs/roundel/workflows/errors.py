@@ -1,4 +1,4 @@
-"""What a workflow's steps raise. If its code does not catch one, the run fails."""
+"""The exceptions that a workflow's steps raise. If its code does not catch one, the run fails."""
 
 import re
 from typing import Self
@@ -26,7 +26,7 @@ class WorkflowError(Exception):
 
     @classmethod
     def of(cls, failure: Failure) -> Self:
-        """The error for a failure of Roundel's."""
+        """Make the error for a failure that Roundel recorded, whose code may be a reserved one."""
         error = cls(failure.message)
         error.failure = failure
         return error
@@ -59,4 +59,4 @@ class Rejected(WorkflowError, metaclass=_Noticed):
 
 
 class StepRejected(Rejected):
-    """What is raised. Python asks a class about an instance only if that is not of exactly that class."""
+    """The class that is actually raised, since Python skips `__instancecheck__` for an instance of the exact class."""

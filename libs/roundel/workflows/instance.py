@@ -1,4 +1,4 @@
-"""One run of a workflow's function: it is given its history, and says what it asks for next."""
+"""One run of a workflow's function: it replays its history, and returns the steps that it asks for next."""
 
 import asyncio
 import sys
@@ -51,23 +51,23 @@ CURRENT: ContextVar["WorkflowInstance | None"] = ContextVar("instance", default=
 
 
 class WorkflowInstance:
-    """Use it from one thread at a time. After a mistake it is of no more use."""
+    """A workflow's live coroutine. Use it from one thread at a time, and discard it after a mistake."""
 
     def __init__(
         self, workflow: Workflow[Any, Any], start: WorkflowStart, project: Path, *, probing: bool = False
     ) -> None:
-        """A probe skips compensation, to learn whether the exception that led to it will be caught."""
+        """With `probing` it skips compensation, to learn whether the exception that led there will be caught."""
         self.workflow, self.start, self.now = workflow, start, start.at
         self.loop = WorkflowLoop(self._start_timer, self.where)  # type: ignore[abstract]
         self.prompts: dict[int | None, DurablePrompt] = {}
-        """By the number of a `durable` agent's model request: its prompt, with its answer as the last message."""
+        """The prompt of each `durable` model request, by step number, with the answer as its last message."""
         self.conversations: dict[tuple[str, str], int] = {}
-        """By `durable` agent and first message: the number of the latest request."""
+        """The step number of each conversation's latest request, by `durable` agent and first message."""
         self.kept: dict[object, Any] = {}
         """What `durable` agents keep for the whole run, such as the tools that their MCP servers have listed."""
         self._lines, self._unawaited = SourceLines(project, workflow.function.__code__), Unawaited()
         self._mistake: WorkflowBug | None = None
-        """One that the code must not be able to catch."""
+        """A bug that pauses the run, even if the code catches the exception that reported it."""
         self._probing = probing
         self._recorded: list[RequestedStep] = []
         self._ended: list[StepEnding] = []
@@ -78,17 +78,17 @@ class WorkflowInstance:
         self._cancelled: set[int] = set()
         self._refusals: dict[int, Refusal] = {}
         self._waived: set[int] = set()
-        self._given_up: set[tuple[str, str]] = set()
+        self._cancelled_calls: set[tuple[str, str]] = set()
         """The calls and runs that the code has cancelled. Each may have written all the same."""
         self._unread: dict[int, int] = {}
-        """The waits whose signals nothing has used, each with how many endings had been given by then."""
+        """The waits whose signals the code has not used, each with the number of endings delivered by then."""
         self._definitions: dict[str, Json] = {}
         self._sagas, self._saga_numbers, self._undone = dict[int, None](), count(), set[int]()
         self._suspected = self._dropped = False
         self._main: asyncio.Task[Any] | None = None
 
     def can_take(self, history: WorkflowHistory) -> bool:
-        """Whether it holds all that comes before this part of the history, and no endings beyond it.
+        """True if the instance has all that precedes this part of the history, and no endings beyond it.
 
         Its last ending may have come by a `Continuation`, and the log may have recorded another.
         """
@@ -115,7 +115,7 @@ class WorkflowInstance:
         return self._open[number].function if number in self._open else None
 
     def own_of(self, number: int, asked: RequestedStep) -> DurableToolCall | DurableModelRequest | None:
-        """What a `durable` agent has given to carry out an open step, if that is the step that was recorded."""
+        """The `durable` call or request of an open step, if it matches the step that was recorded."""
         step = self._open.get(number)
         return (
             step.own
@@ -124,7 +124,7 @@ class WorkflowInstance:
         )
 
     def drop(self) -> None:
-        """Let the coroutine go. Its `finally` and `except` blocks run, and nothing that they ask for is sent."""
+        """Cancel the coroutine. Its `finally` and `except` blocks run, and no step that they ask for is sent."""
         self._dropped = True
         for task in list(self.loop.tasks):
             task.cancel()
@@ -224,7 +224,7 @@ class WorkflowInstance:
         self._asked.append(asked)
         if number >= len(self._recorded):
             more["guarded_by"] = self._guards(branches) if kind in ("call", "run") else ()
-            more["after_giving_up"] = (what, asked.digest) in self._given_up
+            more["after_giving_up"] = (what, asked.digest) in self._cancelled_calls
             self._new[number] = Command(kind=kind, name=name, asked=asked, input=input, **more)
         future = StepFuture(loop=self.loop)
         future.on_cancel = lambda: self._cancel(number)
@@ -245,10 +245,10 @@ class WorkflowInstance:
         if (step := self._open[number]).kind in ("review", "run"):
             self._refusals[number] = Refusal(step.branches, self.loop.endings, None)
         if step.kind in ("call", "run"):
-            self._given_up.add((self._asked[number].what, self._asked[number].digest))
+            self._cancelled_calls.add((self._asked[number].what, self._asked[number].digest))
 
     def _catch_up(self, checked: int) -> None:
-        """Endings are given one at a time, in the order in which they came, each once the code has come to rest."""
+        """Deliver the endings one at a time, in their recorded order, each once the code is idle."""
         if self._main is None:
             self.loop.now = self.now.timestamp()
             self._main = Context().run(self.loop.create_task, self._run())
@@ -258,7 +258,7 @@ class WorkflowInstance:
                 self._compare(number)
             if self.loop.stopped or self.loop.endings == len(self._ended):
                 return
-            self._give(self._ended[self.loop.endings])
+            self._deliver(self._ended[self.loop.endings])
 
     async def _run(self) -> Json:
         CURRENT.set(self)
@@ -284,7 +284,7 @@ class WorkflowInstance:
         if then.sagas != now.sagas:  # Writes are undone by the numbers that were recorded.
             raise changed(f"{now.where} asks for `{now.what}` as step {number + 1}, in other sagas than before.")
 
-    def _give(self, ending: StepEnding) -> None:
+    def _deliver(self, ending: StepEnding) -> None:
         if (step := self._open.pop(ending.number, None)) is None:
             raise self._no_longer_asked()
         self.loop.endings += 1
@@ -298,7 +298,7 @@ class WorkflowInstance:
                 step.branches, self.loop.endings, error if ending.rejected else None
             )
         if step.kind == "wait" and not error and not self._is_wanted(step):
-            self._pass_on(ending)
+            self._pass_on_signal(ending)
         if step.own and not step.future.done():
             step.future.set_result(ending)
         elif not step.future.done():
@@ -307,8 +307,8 @@ class WorkflowInstance:
     def _is_wanted(self, step: OpenStep) -> bool:
         return not (step.future.done() or (self._main and self._main.done()))
 
-    def _pass_on(self, ending: StepEnding) -> None:
-        """A wait took a signal just as the code gave up on it. It goes to the next such wait, or is put back."""
+    def _pass_on_signal(self, ending: StepEnding) -> None:
+        """Pass a signal that a cancelled wait took to the next matching wait, or mark it to be put back."""
         wanted = self._asked[ending.number].digest
         for number, step in self._open.items():
             if step.kind == "wait" and self._asked[number].digest == wanted and self._is_wanted(step):
@@ -333,7 +333,7 @@ class WorkflowInstance:
         if where := None if error else self._unawaited.dropped or next(unawaited, None):
             raise bug(f"{where} makes a step and does not wait for it. Put `await` before it.")
         if self._suspected and not self._probing:
-            self._require_that_it_is_caught()
+            self._pause_if_uncaught()
         undoing = (self._asked[number].sagas[-1] for number, step in self._open.items() if step.kind == "undo")
         self._unread = {number: nth for number, nth in self._unread.items() if nth > self._seen}
         first = len(self._recorded)
@@ -361,8 +361,8 @@ class WorkflowInstance:
                 raise self._lines.bug_in(error)
         return failure_of(own) if (own := main.exception()) else None
 
-    def _require_that_it_is_caught(self) -> None:
-        """A bug inside a saga must only pause the run. Compensation is a write, and could not be taken back."""
+    def _pause_if_uncaught(self) -> None:
+        """Replay in a probe, and pause if the saga's exception is a bug, since compensation cannot be taken back."""
         self._suspected = False
         probe = WorkflowInstance(self.workflow, self.start, self._lines.project, probing=True)
         parts = {"asked": tuple(self._recorded), "ended": tuple(self._ended), "patches": tuple(self._patches)}

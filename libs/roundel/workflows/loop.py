@@ -15,7 +15,7 @@ class Branch(NamedTuple):
 
     number: int
     began: int
-    """How many steps had ended when it was made."""
+    """How many steps had ended when the task was created."""
 
 
 BRANCHES: ContextVar[tuple[Branch, ...]] = ContextVar("branches", default=())
@@ -23,11 +23,11 @@ BRANCHES: ContextVar[tuple[Branch, ...]] = ContextVar("branches", default=())
 MADE_AT: ContextVar[str | None] = ContextVar("made_at", default=None)
 """The line of the user's code that led to the current task. A framework's own tasks have no other."""
 IN_A_GRAPH: ContextVar[bool] = ContextVar("in_a_graph", default=False)
-"""True within LangGraph, which hands sync edges to the default executor and adds chance to the waits of its retries."""
+"""True inside LangGraph, which runs sync edges in the default executor and adds jitter to its retries."""
 
 
 class _Task(asyncio.Task[Any]):
-    """Its hash is its number, so that sets of tasks, as `asyncio.wait` gives, are always in the same order."""
+    """A task that hashes to its number, so that sets of tasks, as from `asyncio.wait`, have a stable order."""
 
     def __init__(self, number: int, coroutine: Any, **options: Any) -> None:
         self._number = number
@@ -38,18 +38,18 @@ class _Task(asyncio.Task[Any]):
 
 
 class InlineExecutor(Executor):
-    """For a framework that would run its user's sync callbacks in threads. They are the workflow's code."""
+    """An executor that makes a framework run sync callbacks as the workflow's code, and not in threads."""
 
 
 class WorkflowLoop(asyncio.AbstractEventLoop):
-    """`asyncio.sleep` and `asyncio.timeout` become durable timers, through `start_timer`."""
+    """An event loop on which `asyncio.sleep` and `asyncio.timeout` become durable timers, through `start_timer`."""
 
     def __init__(self, start_timer: Callable[[float], "asyncio.Future[Any]"], where: Callable[[], str]) -> None:
         self.now = 0.0
         self.endings = 0
         self.stopped = False
         self.tasks: dict[asyncio.Task[Any], None] = {}
-        """Those that are under way, and those that have raised."""
+        """The tasks that are running, and those with an exception that nobody has retrieved."""
         self._start_timer, self._where = start_timer, where
         self._ready: deque[asyncio.Handle] = deque()
         self._timers: dict[int, asyncio.Future[Any]] = {}
@@ -79,12 +79,12 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     ) -> asyncio.TimerHandle:
         handle = asyncio.TimerHandle(self.now + delay, callback, args, self, context)
 
-        def ring(timer: "asyncio.Future[Any]") -> None:
+        def fire(timer: "asyncio.Future[Any]") -> None:
             del self._timers[id(handle)]
             self._ready += [] if timer.cancelled() else [handle]
 
         self._timers[id(handle)] = self._start_timer(max(round(delay, 3), 0))
-        self._timers[id(handle)].add_done_callback(ring)
+        self._timers[id(handle)].add_done_callback(fire)
         return handle
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Context | None = None) -> asyncio.TimerHandle:  # type: ignore[override]
@@ -132,16 +132,16 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         return False
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        """A task's error that nobody has seen is reported when the workflow ends."""
+        """Do nothing: an exception that nobody retrieved is reported when the workflow ends."""
 
 
 def _name_of(function: Any) -> str:
-    """That of the function behind what `asyncio.to_thread` hands over."""
+    """The name of the function that `asyncio.to_thread` has wrapped."""
     while isinstance(function, partial):
         function = function.args[0] if isinstance(getattr(function.func, "__self__", None), Context) else function.func
     return str(getattr(function, "__qualname__", function)).partition(".<locals>")[0]
 
 
 def has_unseen_error(task: "asyncio.Task[Any]") -> bool:
-    """`task.exception()` would count as seeing it."""
+    """True if the task raised and nobody has retrieved the exception. `task.exception()` would count as that."""
     return bool(getattr(task, "_log_traceback", False))

@@ -1,4 +1,4 @@
-"""What a workflow's own source says: what it does with a review's value, and whether it names `Rejected`."""
+"""Reads a workflow's source, to learn what it does with a review's value and whether it names `Rejected`."""
 
 import ast
 import asyncio
@@ -11,7 +11,7 @@ from types import FrameType
 from typing import TypeAlias
 
 _RUNTIME = (str(Path(__file__).parent), str(Path(asyncio.__file__).parent))
-_CATCH_A_REJECTION = {"Rejected", "WorkflowError", "Exception", "BaseException"}
+_CATCHES_REJECTED = {"Rejected", "WorkflowError", "Exception", "BaseException"}
 _ASSIGNMENTS = ast.Assign | ast.AnnAssign | ast.AugAssign
 _FLOWS = _ASSIGNMENTS | ast.Expr
 _FUNCTIONS = ast.AsyncFunctionDef | ast.FunctionDef | ast.Lambda
@@ -21,7 +21,7 @@ _Path: TypeAlias = tuple[str, ...]
 
 def is_kept(frame: FrameType | None) -> bool:
     """Whether the code goes on to use the value of the step that a frame is making. False if that is not known."""
-    around = _around(frame, frame.f_lineno) if frame else []
+    around = _enclosing_statements(frame, frame.f_lineno) if frame else []
     match around[-1] if around else None:
         case ast.Return() if frame:  # To its caller; or else as the result of a task, or of the workflow.
             caller = frame.f_back
@@ -39,7 +39,7 @@ def is_kept(frame: FrameType | None) -> bool:
 def keeps_original(frame: FrameType, workflow: Callable[..., object]) -> bool:
     """Whether the code may go on to read the value that a frame puts to review, what that was computed from, or
     what was computed from it. True if that is not known."""
-    around = _around(frame, frame.f_lineno)
+    around = _enclosing_statements(frame, frame.f_lineno)
     scope = next((it for it in reversed(around) if isinstance(it, ast.AsyncFunctionDef)), None)
     calls = (it for it in ast.walk(around[-1]) if isinstance(it, ast.Call)) if scope else ()
     reviews = [it for it in calls if getattr(it.func, "attr", "") == "review"]
@@ -83,7 +83,7 @@ def _flow(statement: ast.stmt, variables: set[str], contexts: set[_Path]) -> tup
 
 
 def _paths_read(node: ast.AST, since: int = 0, but: ast.AST | None = None) -> Iterator[_Path]:
-    """Such as `("case", "cents")`, for `case.cents` or `case["cents"]`. A method may read all of its object."""
+    """The paths that a node reads, such as `("case", "cents")`. A method call reads its whole object."""
     if path := _path_of(node):
         yield from (path,) if getattr(node, "lineno", 0) >= since else ()
     elif node is not but:
@@ -117,7 +117,7 @@ def _overlap(some: set[_Path], others: set[_Path]) -> bool:
 
 def is_bare_call(frame: FrameType) -> bool:
     """Whether a frame is in a statement that drops the results of its `ctx.call`s: one of them, or a `gather`."""
-    return any(map(_drops_results, _around(frame, frame.f_lineno)[-1:]))
+    return any(map(_drops_results, _enclosing_statements(frame, frame.f_lineno)[-1:]))
 
 
 @lru_cache(1024)
@@ -147,19 +147,19 @@ def is_named(error: BaseException) -> bool:
     if vars(error).get("noticed") or not (caught := error.__traceback__):
         return bool(vars(error).get("noticed"))
     frame, line = caught.tb_frame, caught.tb_lineno
-    for node in reversed(_around(frame, line)):
+    for node in reversed(_enclosing_statements(frame, line)):
         if isinstance(node, ast.Try | ast.TryStar) and _holds(node.body, line):
             for names in (_names(each.type) if each.type else {"BaseException"} for each in node.handlers):
-                if names & _CATCH_A_REJECTION:
+                if names & _CATCHES_REJECTED:
                     return "Rejected" in names
             if _holds(node.finalbody, frame.f_lineno):
                 return False
-        elif isinstance(node, ast.With) and (names := set().union(*map(_names, node.items))) & _CATCH_A_REJECTION:
+        elif isinstance(node, ast.With) and (names := set().union(*map(_names, node.items))) & _CATCHES_REJECTED:
             return "Rejected" in names
     return False
 
 
-def _around(frame: FrameType, line: int) -> list[ast.AST]:
+def _enclosing_statements(frame: FrameType, line: int) -> list[ast.AST]:
     """The statements that hold a line, from the outside in."""
     return _statements_at("".join(linecache.getlines(frame.f_code.co_filename)), line)
 

@@ -13,7 +13,7 @@ from roundel_contracts.conversation import Message, ToolSpec
 
 
 class StepFuture(asyncio.Future[Any]):
-    """Tells its workflow at once when it is cancelled. A callback would come after the code had gone on."""
+    """A future that tells its workflow at once when it is cancelled. A callback would run after the code went on."""
 
     on_cancel: Callable[[], None]
 
@@ -29,9 +29,9 @@ class DurableToolCall:
 
     spec: ToolSpec
     run: Callable[[dict[str, Json], bool], Awaitable[object]]
-    """Takes the arguments, which a person may have edited, and whether a person approved them."""
+    """Calls the tool, given the arguments, which a person may have edited, and whether a person approved them."""
     validate: Callable[[dict[str, Json]], dict[str, Any]] | None = None
-    """Gives the arguments as the tool would get them. With None, they must fit the tool's schema as they are."""
+    """Converts the arguments as the tool would. If this is None, they must fit the tool's schema as they are."""
     asks: bool = False
     """True if the framework wants a person's approval, whatever the permissions allow."""
     allowed: bool = False
@@ -39,7 +39,7 @@ class DurableToolCall:
 
 
 class DurablePrompt(NamedTuple):
-    """What a `durable` agent gives its model, in Roundel's neutral form."""
+    """A `durable` agent's prompt, in Roundel's provider-neutral form."""
 
     system: str
     tools: tuple[ToolSpec, ...]
@@ -58,7 +58,7 @@ class DurableModelRequest:
     """One model request of a `durable` agent, as the worker carries it out."""
 
     run: Callable[[int | None, Callable[[str], None]], Awaitable[FrameworkAnswer]]
-    """Takes the limit that budgets set on the answer, and what to call with each piece of its text."""
+    """Makes the request, given the budgets' limit on output tokens and a callback for each chunk of text."""
     texts: Callable[[], list[str]] = list
     """Gives the instructions and messages that the request sends, but perhaps not those that were sent before."""
 
@@ -83,7 +83,7 @@ class Refusal:
     error: BaseException | None
 
     def guards(self, branches: tuple[Branch, ...]) -> bool:
-        """It does not guard a task that was already running beside its own."""
+        """True if the refusal blocks the writes of this task. A task that was already running concurrently is free."""
         apart = next((other for own, other in zip(self.branches, branches, strict=False) if own != other), None)
         return apart is None or apart.began >= self.endings
 
@@ -93,9 +93,9 @@ class Unawaited:
     """The steps that the code has made and not begun."""
 
     held: dict[int, tuple[str, str]] = field(default_factory=dict)
-    """The kind and the line of each that it still could."""
+    """The kind and the line of each step that the code could still await."""
     dropped: str = ""
-    """The line of one that it has let go of."""
+    """The line of a step that was garbage-collected without being awaited."""
     numbers: "count[int]" = field(default_factory=count)
 
 

@@ -73,8 +73,8 @@ def dev(
     @asynccontextmanager
     async def lifespan(runtime: Runtime) -> AsyncIterator[None]:
         sync = DefinitionSync(runtime, own_database=bool(stack.postgres) and folder.is_relative_to(settings.project))
-        names = await sync.store_what_changed()
-        watching = asyncio.create_task(watch(runtime, sync, seen, modules))
+        names = await sync.store_changes()
+        watch_for_missing_workers = asyncio.create_task(watch(runtime, sync, seen, modules))
         out.print(f"Roundel is ready at {url}", style="bold green")
         out.print(f"Try: roundel run {names[0]} INPUT" if names else "Nothing to run yet. `roundel init` adds a start.")
         assert settings.admin_key
@@ -87,7 +87,7 @@ def dev(
         print_status(
             "Stopping, once the calls in flight have finished." + " Ctrl-C again to stop now." * sys.stdout.isatty()
         )
-        await asyncio.gather(watching, link)
+        await asyncio.gather(watch_for_missing_workers, link)
 
     with Stack(
         folder, postgres=not settings.database_url, nats=not settings.nats_url, on_progress=print_status

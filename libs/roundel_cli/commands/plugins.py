@@ -143,7 +143,7 @@ def run_action(
         raise CommandError(" ".join(flaw.message for flaw in error.problem.errors) or str(error)) from None
     if result.run:
         print_status(result.run)
-        follow(client, client.runs.get(result.run), default_review_handler(), aloud=False)
+        follow(client, client.runs.get(result.run), default_review_handler(), to_stdout=False)
         result = ActionResult.of(client.runs.get(result.run))
     if as_json:
         print_json(result)

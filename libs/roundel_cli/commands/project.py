@@ -67,7 +67,7 @@ def validate(folder: Folder = Path(), as_json: AsJson = False) -> None:
     if as_json:
         print_json({"valid": not report.errors, **vars(report)})
     else:
-        show(report.errors, report.warnings)
+        print_findings(report.errors, report.warnings)
         if not report.errors and not report.definitions:
             print_warning(
                 f"{folder.resolve()} has no definitions. Name the project folder, or make one with `roundel init`."
@@ -106,7 +106,7 @@ def apply(
                 models = [name for model in client.models() for name in (model.name, *model.abilities)]
                 found.adapt([tool.name for tool in client.tools()], models)
             if plugins:
-                project_plugins.bring_in(client, folder, found.documents, yes)
+                project_plugins.install_and_enable(client, folder, found.documents, yes)
             applied = _store(client, folder, found)
     except ApiError as error:
         if error.code != "invalid_definition":
@@ -116,7 +116,7 @@ def apply(
             advice += project_plugins.advice(folder, found, errors, list(client.plugins.list()))
         if advice and not plugins:
             advice.append("Or do that and store the definitions in one go: roundel apply --plugins")
-    show(errors, found.warnings)
+    print_findings(errors, found.warnings)
     if errors:
         for line in advice:
             print_status(line)
@@ -133,8 +133,8 @@ def _store(client: "Client", folder: Path, found: ProjectDefinitions) -> Sequenc
     project = found.files_of(folder, project_name(folder))
     applied = client.send(apply_call(found.documents, project)).items
     if any(each.changed and each.version == 1 for each in applied):  # It may be an old one, renamed.
-        for lost in orphaned_triggers.without_a_file(client.definitions.list(), project):
-            print_warning(orphaned_triggers.warning(lost))
+        for orphaned in orphaned_triggers.find_orphaned(client.definitions.list(), project):
+            print_warning(orphaned_triggers.warning(orphaned))
     return applied
 
 
@@ -154,7 +154,7 @@ def print_edit_notices(applied: Sequence[Applied]) -> None:
             print_warning(f"The file of {each.name} has replaced an edit that was made elsewhere. {where}")
 
 
-def show(errors: Sequence[FileFinding], warnings: Sequence[FileFinding] = ()) -> None:
+def print_findings(errors: Sequence[FileFinding], warnings: Sequence[FileFinding] = ()) -> None:
     for finding in warnings:
         print_warning(str(finding))
     for finding in errors:

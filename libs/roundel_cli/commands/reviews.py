@@ -89,11 +89,11 @@ def decide_review(
 ) -> None:
     """Decide a review."""
     reviews = connect().reviews
-    changed = None if value is None else review_prompt.value_for(reviews.get(review), value)
+    changed = None if value is None else review_prompt.parse_value(reviews.get(review), value)
     voted = reviews.decide(
         review, decision.value, feedback=feedback, value=changed, remember=cast(Scope, remember), digest=digest
     )
-    print_json(voted) if as_json else out.print(review_display.standing(voted))
+    print_json(voted) if as_json else out.print(review_display.status_line(voted))
     if remember and not voted.grant:
         print_warning("Nothing was remembered: a grant never stands in for a quorum.")
 

@@ -78,9 +78,9 @@ def chat(
     client.definitions.get(agent)
     print_status(f"The thread is {thread}; --thread continues it later. Ctrl-D ends the chat.")
     for line in filter(str.strip, _lines(as_json)):
-        started, spoken = client.runs.start(agent, line, thread=thread, budget=limits), None
+        started, streamed = client.runs.start(agent, line, thread=thread, budget=limits), None
         try:
-            spoken = follow(client, started, default_review_handler(), aloud=not as_json, quiet=_HIDDEN_IN_CHAT)
+            streamed = follow(client, started, default_review_handler(), to_stdout=not as_json, quiet=_HIDDEN_IN_CHAT)
         except KeyboardInterrupt:
             with suppress(ApiError):  # It has just ended.
                 started.cancel()
@@ -90,7 +90,7 @@ def chat(
         if ended.status != "succeeded":
             print_error(str(RunFailed(ended)))
             all_succeeded = False
-        elif not as_json and (spoken is None or ended.output != spoken):
+        elif not as_json and (streamed is None or ended.output != streamed):
             print_result(ended.output)
     if not all_succeeded and not sys.stdin.isatty():
         raise typer.Exit(1)

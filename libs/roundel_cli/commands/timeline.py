@@ -151,11 +151,11 @@ def _tree(run: Run, shown: Sequence[Frame], *, whole: bool) -> _Branch:
 def _lines(branch: _Branch, indent: str, began: Instant) -> Iterator[Text]:
     for nth, each in enumerate(branch.inside, 1):
         last = nth == len(branch.inside)
-        twig = (f"{indent}{'└─ ' if last else '├─ '}", "dim")
+        connector = (f"{indent}{'└─ ' if last else '├─ '}", "dim")
         if isinstance(each, Frame):
-            yield Text.assemble(frames.when(each, began), twig, frames.what(each))
+            yield Text.assemble(frames.when(each, began), connector, frames.what(each))
         elif each.step:
-            yield Text.assemble(" " * len(frames.NO_TIME), twig, _step(each, each.step, began))
+            yield Text.assemble(" " * len(frames.NO_TIME), connector, _step(each, each.step, began))
             yield from _lines(each, indent + ("   " if last else "│  "), began)
 
 

@@ -17,7 +17,7 @@ from roundel_service.tasks import log_failure
 
 @asynccontextmanager
 async def controlled_clock(runtime: Runtime, channel: socket.socket) -> AsyncIterator[None]:
-    """Answers each line of the channel with a line."""
+    """Serve the fixture's clock requests, one line each, for the length of the block."""
     reader, writer = await asyncio.open_connection(sock=channel)
 
     async def answer() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from roundel_cli import orphaned_triggers
-from roundel_cli.commands.project import print_edit_notices, show
+from roundel_cli.commands.project import print_edit_notices, print_findings
 from roundel_cli.terminal.output import print_status, print_warning
 from roundel_contracts.access import DEFAULT_WORKSPACE, Caller
 from roundel_contracts.base import Json
@@ -33,13 +33,13 @@ class DefinitionSync:
         self._defined: set[str] = set()
         """Every name that a file has defined since the start."""
         self._stored: dict[str, Json] = {}
-        """By file, so that only those that change are sent."""
+        """The document last stored from each file, so that only those that change are sent."""
         self._starting = True
-        """Later, a file that is sent has just been written, which counts for more than an earlier deletion."""
+        """True until the first sync. After it, a saved file overrides an earlier deletion of its definition."""
         self._warned: set[str] = set()
 
-    async def store_what_changed(self) -> list[str]:
-        """Gives the names of those. One with a problem keeps its last good version, and holds up no other."""
+    async def store_changes(self) -> list[str]:
+        """Store changed definitions and return their names. A broken one keeps its last version and blocks no other."""
         ask = self._runtime.asker.ask
         found = await self._read()
         project = found.files_of(self._runtime.settings.project, self._runtime.configuration.name)
@@ -52,13 +52,13 @@ class DefinitionSync:
             validation = await ask(ValidateDefinitions(workspace=DEFAULT_WORKSPACE, documents=found.documents))
             if validation.valid:
                 break
-            await self._set_aside(found, validation.errors)
+            await self._skip_invalid(found, validation.errors)
         found.sources = [  # As text, since 10.5 and 10.50 are equal as values.
             each for each in found.sources if as_text(each.document.value) != as_text(self._stored.get(each.file))
         ]
         names = await self._apply(found, project)
         self._starting = False
-        await self._see_to_lost_triggers(_with_broken(project, found))
+        await self._retire_orphaned_triggers(_with_broken(project, found))
         return names
 
     async def _read(self) -> ProjectDefinitions:
@@ -68,7 +68,7 @@ class DefinitionSync:
         if found.foreign:
             tools = [tool.name for tool in (await self._runtime.asker.ask(ListTools())).items]
             found.adapt(tools, model_choices(self._runtime.configuration.models))
-        show(found.errors, found.warnings)
+        print_findings(found.errors, found.warnings)
         return found
 
     async def _apply(self, found: ProjectDefinitions, project: ProjectFiles) -> list[str]:
@@ -85,7 +85,7 @@ class DefinitionSync:
             except Refused as refused:
                 if refused.code != "invalid_definition":
                     raise
-                await self._set_aside(found, refused.problem.errors)
+                await self._skip_invalid(found, refused.problem.errors)
                 continue
             names = [each.name for each in applied.items if not each.retired and each.kept != "deletion"]
             self._stored = {file: it for file, it in self._stored.items() if it["name"] not in names}  # Overwritten.
@@ -96,11 +96,11 @@ class DefinitionSync:
             print_edit_notices(applied.items)
             return names
 
-    async def _set_aside(self, found: ProjectDefinitions, flaws: Sequence[Flaw]) -> None:
+    async def _skip_invalid(self, found: ProjectDefinitions, flaws: Sequence[Flaw]) -> None:
         from roundel_cli.project_plugins import advice
 
         errors = found.locate(flaws)
-        show(errors)
+        print_findings(errors)
         found.errors += errors
         with suppress(Refused):
             plugins = (await self._runtime.asker.ask(ListPlugins(workspace=DEFAULT_WORKSPACE, limit=1000))).items
@@ -108,24 +108,24 @@ class DefinitionSync:
                 print_status(line)
         found.sources = [source for source in found.sources if all(e.file != source.file for e in errors)]
 
-    async def _see_to_lost_triggers(self, project: ProjectFiles) -> None:
-        """Those that have no file, and no origin in this project: retire what is surely its own, and warn of others."""
+    async def _retire_orphaned_triggers(self, project: ProjectFiles) -> None:
+        """Retire the triggers with no file or origin here that are surely this project's, and warn of the others."""
         stored = await self._all_stored()
-        lost = orphaned_triggers.without_a_file(stored, project)
+        orphaned = orphaned_triggers.find_orphaned(stored, project)
         names = set(project.names.values())
         in_files = [each for each in stored if each.name in names]
-        by_dev = [each for each in lost if each.stored_by == _CALLER.principal]
+        by_dev = [each for each in orphaned if each.stored_by == _CALLER.principal]
         adopted = tuple(
             each.name
             for each in by_dev
             if orphaned_triggers.is_from_this_project(each, in_files, project, own_database=self._own_database)
         )
-        if adopted and not await self._a_key_has_our_name():
+        if adopted and not await self._key_was_named_dev():
             command = ApplyDefinitions(caller=_CALLER, documents=(), project=project, adopted=adopted)
             orphaned_triggers.print_retired((await self._runtime.asker.ask(command)).items)
-            lost = [each for each in lost if each.name not in adopted]
+            orphaned = [each for each in orphaned if each.name not in adopted]
         suspects = self._defined.union(each.name for each in by_dev)
-        warnings = {orphaned_triggers.warning(each) for each in lost if each.name in suspects}
+        warnings = {orphaned_triggers.warning(each) for each in orphaned if each.name in suspects}
         for warning in sorted(warnings - self._warned):
             print_warning(warning)
         self._warned = warnings
@@ -139,8 +139,8 @@ class DefinitionSync:
             after = page.next
         return stored
 
-    async def _a_key_has_our_name(self) -> bool:
-        """If one ever had, what it stored over HTTP cannot be told from what `roundel dev` stored."""
+    async def _key_was_named_dev(self) -> bool:
+        """True if an API key was ever named `dev`. What it stored cannot be told from what `roundel dev` stored."""
         log, after, more = self._runtime.log, 0, True
         head = await log.head()
         while more:

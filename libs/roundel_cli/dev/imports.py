@@ -16,7 +16,7 @@ _Stamp = list[int] | None
 
 class _FreshLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """Cached bytecode would pass for an edit of the same length that was saved within the same second."""
+        """Compile from source. Cached bytecode would hide an edit of the same length, saved within the same second."""
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
@@ -34,7 +34,7 @@ class ProjectModules:
         self._bytes_read = 0
         notes.write_bytes(b"")
         self._stamps: dict[Path, _Stamp] = {}
-        """Of each file as it was read, and of each place where a missing module was looked for."""
+        """The time and size of each imported file, and of each place where a missing module was looked for."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if os.getpid() == self._owner or name.partition(".")[0].partition("_")[0] == "roundel":
@@ -52,7 +52,7 @@ class ProjectModules:
         return spec
 
     def forget_if_changed(self) -> bool:
-        """All of them, since the project is then imported afresh."""
+        """True if any imported file has changed. All are then forgotten, since the project is imported afresh."""
         with self._notes.open("rb") as notes:
             notes.seek(self._bytes_read)
             for line in (each for each in notes if each.endswith(b"\n")):

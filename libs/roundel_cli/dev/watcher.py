@@ -15,17 +15,17 @@ from roundel_project.mcp_servers import MCP_FILE
 from roundel_project.sources import entries, files_in
 from roundel_service.runtime import Runtime
 
-_LOOK_SECONDS = 0.3
+_POLL_SECONDS = 0.3
 
 Stamps = dict[Path, tuple[int, int]]
 
 
 async def watch(runtime: Runtime, sync: DefinitionSync, seen: tuple[Stamps, Stamps], modules: ProjectModules) -> None:
-    """Looks at the few files that matter, which costs less than watching a project's whole tree."""
+    """Poll the few files that matter, which costs less than watching the project's whole tree."""
     project = runtime.settings.project
     last, forgotten = seen, False
     while not runtime.draining.is_set():
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
         with suppress(OSError):  # An editor is in the middle of replacing a file.
             before, current = last, await asyncio.to_thread(stamps, project)
             last = current
@@ -33,7 +33,7 @@ async def watch(runtime: Runtime, sync: DefinitionSync, seen: tuple[Stamps, Stam
                 continue
             forgotten |= await asyncio.to_thread(modules.forget_if_changed)
             stale = forgotten or current != seen or runtime.tools_changed.is_set()
-            if stale and await _take_up(runtime, sync, reload=forgotten or current[0] != seen[0]):
+            if stale and await _apply_changes(runtime, sync, reload=forgotten or current[0] != seen[0]):
                 seen, forgotten = current, False
 
 
@@ -49,13 +49,13 @@ def stamps(project: Path) -> tuple[Stamps, Stamps]:
     return _stamped(operators), _stamped(definitions)
 
 
-async def _take_up(runtime: Runtime, sync: DefinitionSync, *, reload: bool) -> bool:
-    """False if it is worth trying again as it is."""
+async def _apply_changes(runtime: Runtime, sync: DefinitionSync, *, reload: bool) -> bool:
+    """Apply the project's changes. Returns false after a transient failure, to be retried."""
     try:
         if reload:
             await runtime.reload(await asyncio.to_thread(load_configuration, runtime.settings.project))
             print_status("Read roundel.yaml and the tools again")
-        await sync.store_what_changed()
+        await sync.store_changes()
     except BadProject as error:
         print_error(f"{error}\nThe last good roundel.yaml stays in force.")
     except Refused as refused:

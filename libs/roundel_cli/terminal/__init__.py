@@ -1,1 +1,1 @@
-"""What the commands share in showing things to a person, and in asking them."""
+"""The commands' output and prompts."""

@@ -13,7 +13,7 @@ _LINE = ("researcher", "planner", "executor", "reviewer", "release")
 _SHAPES = {"trigger": '(["{}"])', "output": '(["{}"])', "condition": '{{"{}"}}', "review": '[/"{}"/]'}
 
 Arrow = tuple[str, str, str]
-"""From, to and a label. The team's own start is the empty id."""
+"""An edge's source, target and label. The team's own start has the empty id."""
 
 
 def mermaid(definition: Agent | Team) -> str:
@@ -29,15 +29,15 @@ def mermaid(definition: Agent | Team) -> str:
 
 
 def _team(team: Team | Member, name: str) -> Iterator[str]:
-    seats, nodes = member_entries(team), team.nodes if isinstance(team, Workflow) else ()
+    members, nodes = member_entries(team), team.nodes if isinstance(team, Workflow) else ()
     ids = {
         id: f"{name}_{nth}"
-        for nth, id in enumerate(["", *(each.id for each in seats), *(n.id for n in nodes if not n.works)])
+        for nth, id in enumerate(["", *(each.id for each in members), *(n.id for n in nodes if not n.works)])
     }
     yield from () if nodes else [_box(ids[""], team.strategy or "", "trigger")]
     for node in (each for each in nodes if not each.works):
         yield _box(ids[node.id], f"{node.id}: {as_text(node.when)}" if node.when else node.id, node.type)
-    for _, id, member in seats:
+    for _, id, member in members:
         label = f"{id}, for each" if member.for_each is not None else id
         if member.strategy:
             yield from (
@@ -47,18 +47,18 @@ def _team(team: Team | Member, name: str) -> Iterator[str]:
             )
         else:
             yield _box(ids[id], label if id == member.name else f"{label}: {member.name}", member.kind)
-    for source, target, label in _arrows(team, seats):
+    for source, target, label in _arrows(team, members):
         yield f"{ids[source]} -->{f'|{_text(label)}|' if label else ''} {ids[target]}"
 
 
-def _arrows(team: Team | Member, seats: list[MemberEntry]) -> list[Arrow]:
-    ids = [each.id for each in seats]
+def _arrows(team: Team | Member, members: list[MemberEntry]) -> list[Arrow]:
+    ids = [each.id for each in members]
     if isinstance(team, Workflow) and team.nodes:
         return [(edge.source, edge.to, "" if edge.when is None else as_text(edge.when)) for edge in team.edges]
     if team.strategy in _CHAINS:
         return _chain(["", *ids])
     if team.strategy == "pipeline":
-        roles = {each.role: each.id for each in seats}
+        roles = {each.role: each.id for each in members}
         back = [
             (roles["reviewer"], roles[role], "retry")
             for role in ("planner", "executor")
@@ -71,7 +71,7 @@ def _arrows(team: Team | Member, seats: list[MemberEntry]) -> list[Arrow]:
         split = team.gather or len(ids) - 1
         return [arrow for id in ids[:split] for arrow in _chain(["", id, ids[split]])] + _chain(ids[split:])
     whens = iter([team.when] if team.then else [case.when for case in team.cases])
-    return [("", each.id, "" if each.role == "members" else as_text(next(whens, each.role))) for each in seats]
+    return [("", each.id, "" if each.role == "members" else as_text(next(whens, each.role))) for each in members]
 
 
 def _chain(ids: list[str]) -> list[Arrow]:
@@ -83,5 +83,5 @@ def _box(id: str, label: str, kind: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Whatever Mermaid could take for its own syntax becomes an entity."""
+    """Escape as entities all that Mermaid could take for its own syntax."""
     return re.sub(r"[^\w ,.:?=*-]", lambda found: f"#{ord(found[0])};", shorten(text, 80))

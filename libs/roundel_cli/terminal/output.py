@@ -18,7 +18,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202
 
 
 def safe(text: str) -> str:
-    """With control characters, and those that turn or hide text, written as escapes."""
+    """Escape control characters, and those that reverse or hide text."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -35,7 +35,7 @@ def print_json(value: object) -> None:
 
 
 def print_result(value: Json) -> None:
-    """Exact when it is piped, since a program is reading."""
+    """Print a run's output: escaped on a terminal, and exact in a pipe, where a program reads it."""
     if sys.stdout.isatty():
         print(readable(value))
     else:
@@ -43,7 +43,7 @@ def print_result(value: Json) -> None:
 
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
-    """Never wrapped or cut, so that an id can always be copied."""
+    """Print a table that is never wrapped or cut, so that an id can always be copied."""
     cells = [[safe(" ".join(str(cell).split())) for cell in row] for row in rows]
     if not cells:
         out.print(empty)

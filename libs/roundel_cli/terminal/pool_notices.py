@@ -10,7 +10,7 @@ from roundel_cli.terminal.output import print_status
 from roundel_contracts.pools import DEFAULT_POOL
 from roundel_contracts.views import RunView
 
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30.0
 
 
@@ -22,29 +22,29 @@ def notices(run: RunView) -> Iterator[str]:
 
 
 @contextmanager
-def watching(client: Client, run: str) -> Iterator[Callable[[], None]]:
-    """No event tells of such a wait, so a quiet run is looked at, less and less often. Gives what to call on news."""
+def watch_for_missing_workers(client: Client, run: str) -> Iterator[Callable[[], None]]:
+    """Poll a quiet run, with backoff, since no event reports a missing worker. Yields a callback for each event."""
     done = Event()
-    heard = monotonic()
+    last_event = monotonic()
 
-    def hear() -> None:
-        nonlocal heard
-        heard = monotonic()
+    def on_event() -> None:
+        nonlocal last_event
+        last_event = monotonic()
 
     def watch() -> None:
-        looked, said = 0.0, set[str]()
-        while not done.wait(_LOOK_SECONDS / 4):
-            pause = min(max(looked - heard, _LOOK_SECONDS), _LONGEST_PAUSE_SECONDS)
-            if monotonic() >= max(looked, heard) + pause:
-                looked = monotonic()
+        last_poll, shown = 0.0, set[str]()
+        while not done.wait(_POLL_SECONDS / 4):
+            pause = min(max(last_poll - last_event, _POLL_SECONDS), _LONGEST_PAUSE_SECONDS)
+            if monotonic() >= max(last_poll, last_event) + pause:
+                last_poll = monotonic()
                 with suppress(RoundelError):  # Whoever follows the events reports that.
                     current = set(notices(client.runs.get(run)))
-                    for notice in sorted(current - said):
+                    for notice in sorted(current - shown):
                         print_status(notice)
-                    said = current
+                    shown = current
 
     Thread(target=watch, name="roundel-absences", daemon=True).start()
     try:
-        yield hear
+        yield on_event
     finally:
         done.set()

@@ -10,7 +10,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.reviews import Decision, Review
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-_SHOWN_APART = ("question", "original", "edit", "earlier", "writes")
+_SHOWN_SEPARATELY = ("question", "original", "edit", "earlier", "writes")
 _OUTCOMES = {
     "completed": "It succeeded.",
     "failed": "It failed.",
@@ -19,14 +19,14 @@ _OUTCOMES = {
     "rejected": "A person rejected it.",
     "edited": "A person edited it, to this.",
 }
-_OF_A_REPEAT = {"approve": "Run it again", "reject": "Use the earlier result"}
+_REPEAT_LABELS = {"approve": "Run it again", "reject": "Use the earlier result"}
 
 
 def show(review: Review, console: Console) -> None:
     about = f"  {review.id}, in a run that {safe(review.requested_by)} started"
     console.print(Text.assemble("\n", (safe(review.message), "bold yellow"), (about, "dim")))
     context = review.context
-    shown = context.get("arguments", {key: it for key, it in context.items() if key not in _SHOWN_APART})
+    shown = context.get("arguments", {key: it for key, it in context.items() if key not in _SHOWN_SEPARATELY})
     for name, value in shown.items() if isinstance(shown, dict) else [("arguments", shown)]:
         _field(console, name, value)
     for name, value in context.get("defaults", {}).items():
@@ -46,13 +46,13 @@ def show(review: Review, console: Console) -> None:
         console.print(Text("  Already done", "bold underline"))
         for write in writes:
             console.print(f"  - {safe(' '.join(write.split()))}")
-    for line in _terms(review):
+    for line in _policy_lines(review):
         console.print(f"  {safe(line)}")
 
 
 def meaning(review: Review, decision: Decision) -> str:
-    """What to put after a decision's name, where the name alone does not say what it does."""
-    return f" ({_OF_A_REPEAT[decision]})" if review.kind == "repeat" and decision in _OF_A_REPEAT else ""
+    """A note to follow a decision's name, where the name alone does not say what it does."""
+    return f" ({_REPEAT_LABELS[decision]})" if review.kind == "repeat" and decision in _REPEAT_LABELS else ""
 
 
 def _earlier_call(console: Console, earlier: dict[str, Json]) -> None:
@@ -74,7 +74,7 @@ def _field(console: Console, name: str, value: Json) -> None:
         console.print(Text.assemble(("  │ ", "dim"), line))
 
 
-def _terms(review: Review) -> list[str]:
+def _policy_lines(review: Review) -> list[str]:
     policy = review.policy
     needs = [f"{policy.quorum} people"] if policy.quorum > 1 else []
     needs += [f"the role {policy.role}"] if policy.role != "reviewer" else []
@@ -92,7 +92,7 @@ def _terms(review: Review) -> list[str]:
     return lines
 
 
-def standing(review: Review) -> str:
+def status_line(review: Review) -> str:
     if review.status == "pending":
         return f"{review.id} is still pending, with {len(review.votes)} of {review.policy.quorum} votes."
     return f"{review.id} is {review.status}: {review.decision}." + (f" It made {review.grant}." if review.grant else "")

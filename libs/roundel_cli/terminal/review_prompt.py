@@ -1,4 +1,4 @@
-"""Asks the person at the terminal for decisions. No answer is ever a yes."""
+"""Asks the person at the terminal to decide reviews. A missing answer never approves."""
 
 import sys
 import termios
@@ -7,7 +7,7 @@ from contextlib import suppress
 from roundel import ApiError, Client
 from roundel_cli.errors import CommandError
 from roundel_cli.terminal.output import err, print_error, print_status
-from roundel_cli.terminal.review_display import meaning, show, standing
+from roundel_cli.terminal.review_display import meaning, show, status_line
 from roundel_contracts.base import Json
 from roundel_contracts.reviews import Decision, Review
 from roundel_values.json_values import BadValue, as_text, parse
@@ -15,18 +15,18 @@ from roundel_values.json_values import BadValue, as_text, parse
 _KEYS: dict[str, Decision] = {"a": "approve", "r": "reject", "m": "modify"}
 
 
-class Finished(BaseException):
-    """The person has left the inbox. Not an `Exception`, which a handler's caller would pass over."""
+class InboxClosed(BaseException):
+    """The person has left the inbox. It is no `Exception`, which `reviews.handle` would log and ignore."""
 
 
 def inbox(client: Client, *, watch: bool) -> None:
-    """Each pending review in turn, as it is when its turn comes."""
+    """Ask about each pending review, fetching it again when its turn comes."""
 
     def attend(review: Review) -> None:
         if (review := client.reviews.get(review.id)).status == "pending" and not ask(client, review):
-            raise Finished
+            raise InboxClosed
 
-    with suppress(Finished, KeyboardInterrupt):
+    with suppress(InboxClosed, KeyboardInterrupt):
         if watch:
             print_status("Waiting for reviews. Ctrl-C ends this.")
             client.reviews.handle(attend)
@@ -36,14 +36,14 @@ def inbox(client: Client, *, watch: bool) -> None:
 
 
 def ask(client: Client, review: Review) -> bool:
-    """False if the terminal's input has ended."""
+    """Show a review and ask for a decision. Returns false if the terminal's input has ended."""
     show(review, err)
     while True:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
         try:
             voted = _answer(client, review) if review.kind == "question" else _choose(client, review)
         except EOFError:
-            explain_waiting(review)
+            print_decide_hint(review)
             return False
         except (ApiError, CommandError) as error:
             print_error(str(error))
@@ -51,9 +51,9 @@ def ask(client: Client, review: Review) -> bool:
                 continue
             return ask(client, client.reviews.get(review.id)) if error.code == "stale_digest" else True
         if voted is None:
-            explain_waiting(review)
+            print_decide_hint(review)
         elif voted.status == "pending" or voted.grant:
-            print_status(standing(voted))
+            print_status(status_line(voted))
         return True
 
 
@@ -75,7 +75,7 @@ def _choose(client: Client, review: Review) -> Review | None:
     return None
 
 
-def explain_waiting(review: Review) -> None:
+def print_decide_hint(review: Review) -> None:
     how = "modify --value ANSWER" if review.kind == "question" else "approve"
     how += f" --digest {review.digest}" if review.asked_digest else ""
     print_status(f"Waiting for a person. To decide: roundel reviews decide {review.id} {how} (or reject)")
@@ -83,8 +83,8 @@ def explain_waiting(review: Review) -> None:
         print_status(f"Choose approve{meaning(review, 'approve')} or reject{meaning(review, 'reject')}.")
 
 
-def value_for(review: Review, text: str) -> Json:
-    """A modified value has the type of what it replaces: text stays text."""
+def parse_value(review: Review, text: str) -> Json:
+    """Parse a modified value to the type of what it replaces: text stays text."""
     replaced = review.context.get("input", review.context.get("output"))
     if review.value_schema is None and (review.kind == "question" or isinstance(replaced, str)):
         return text
@@ -102,11 +102,11 @@ def _decide(client: Client, review: Review, decision: Decision) -> Review:
         return client.reviews.decide(review.id, decision, feedback=feedback or None, digest=review.digest)
     if review.kind == "tool_approval":
         print_status(f"Now: {as_text(review.context['arguments'])}")
-        changes = value_for(review, err.input("The arguments to change, as JSON: "))
+        changes = parse_value(review, err.input("The arguments to change, as JSON: "))
         value = review.context["arguments"] | changes if isinstance(changes, dict) else changes
     else:
         what = (
             "top-up, as JSON" if review.kind == "budget" else "new input" if "input" in review.context else "new result"
         )
-        value = value_for(review, err.input(f"The {what}: "))
+        value = parse_value(review, err.input(f"The {what}: "))
     return client.reviews.decide(review.id, decision, value=value, digest=review.digest)

@@ -18,13 +18,13 @@ from roundel_contracts.conversation import AssistantMessage, Usage
 from roundel_core.agent.conversation import BYTES_A_TOKEN
 
 Replies = list[tuple[str, Json | Failure]]
-"""How a function's model requests have ended so far, each with its key."""
+"""The outcomes of a function's model requests so far, each with the request's key."""
 
 _WAIT_SECONDS = 60
-"""A function that has stopped for this long is given up, as one is whose worker died."""
+"""How long a stopped function waits for its next step before it is abandoned, as if its worker had died."""
 
 
-class _GivenUp(BaseException):
+class _Abandoned(BaseException):
     """Ends a function that nobody will let go on. It is no `Exception`, so that the function does not carry on."""
 
 
@@ -47,7 +47,7 @@ def take_reply(replies: Replies, request: ChatRequest) -> bool:
 
 
 class NodeExecution(ModelListener):
-    """Its requests take turns. Those in `replies` are not made again."""
+    """A running node or tool. It makes one model request at a time, and none that `replies` already answers."""
 
     def __init__(
         self, name: str, function: Callable[[], Awaitable[object]], replies: Replies, *, of_a_tool: bool
@@ -57,10 +57,10 @@ class NodeExecution(ModelListener):
         self.on_close: Callable[[], object] = lambda: None
         self._replies, self._may_call_tools = list(replies), of_a_tool
         self._stops: asyncio.Queue[ChatRequest | LLMResult | BaseException | _Ended] = asyncio.Queue()
-        self._go, self._turn = asyncio.Event(), asyncio.Lock()
+        self._go, self._lock = asyncio.Event(), asyncio.Lock()
         self._current: tuple[UUID, ChatRequest] | None = None
         self._publish: Callable[[str], None] = lambda text: None
-        self._said, self._room = list[str](), inf
+        self._text, self._room = list[str](), inf
         self._task = asyncio.create_task(self._run(function))
 
     async def advance(self) -> ChatRequest | object:
@@ -75,20 +75,20 @@ class NodeExecution(ModelListener):
         return [message.text for message in self._current[1].messages] if self._current else []
 
     async def make_request(self, limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
-        """No limit can be put into the request, so its stream is cut at about that many tokens."""
+        """Let the pending request run. It cannot be given a limit, so its stream is cut at about `limit` tokens."""
         if self._current is None:
             raise ConnectionError(f"{self.name} no longer waits for this request.")
         _, request = self._current
-        self._publish, self._said, self._room = publish, [], limit or inf
+        self._publish, self._text, self._room = publish, [], limit or inf
         self.blocking_handler.want_stream(True)
         stop = await self._next_stop()
         self.blocking_handler.want_stream(False)
         if isinstance(stop, LLMResult):
             answer = request.answer_of(stop)
-            publish("" if self._said else answer.message.text)
+            publish("" if self._text else answer.message.text)
             return answer
         if limit and self._room <= 0:
-            return FrameworkAnswer(message=AssistantMessage(text="".join(self._said)), usage=Usage(output_tokens=limit))
+            return FrameworkAnswer(message=AssistantMessage(text="".join(self._text)), usage=Usage(output_tokens=limit))
         if isinstance(stop, Exception):
             raise stop
         self.close()
@@ -130,57 +130,57 @@ class NodeExecution(ModelListener):
         self._may_call_tools = False
         if self.closed or take_reply(self._replies, request):
             return
-        await self._turn.acquire()
+        await self._lock.acquire()
         self._current = id, request
         try:
             await self._stop_at(request)
         finally:
             if self.closed or not self._go.is_set():
-                self._end_turn()
+                self._release()
 
     async def _end(self, id: UUID, outcome: LLMResult | BaseException) -> None:
         if self._current and self._current[0] == id:
             try:
                 await self._stop_at(outcome)
             finally:
-                self._end_turn()
+                self._release()
 
-    def _end_turn(self) -> None:
+    def _release(self) -> None:
         self._current = None
         with suppress(RuntimeError):
-            self._turn.release()
+            self._lock.release()
 
     # What the function's own thread or task calls
 
     async def started(self, id: UUID, request: ChatRequest) -> None:
-        await self._at_home(self._begin(id, request))
+        await self._on_own_loop(self._begin(id, request))
 
     async def ended(self, id: UUID, outcome: LLMResult | BaseException) -> None:
-        await self._at_home(self._end(id, outcome))
+        await self._on_own_loop(self._end(id, outcome))
 
-    async def _at_home(self, waiting: Coroutine[Any, Any, None]) -> None:
+    async def _on_own_loop(self, waiting: Coroutine[Any, Any, None]) -> None:
         if asyncio.get_running_loop() is self.loop:
             await waiting
         else:
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(waiting, self.loop))
         if self.closed:
-            raise _GivenUp
+            raise _Abandoned
 
     def block(self, telling: Coroutine[Any, Any, None]) -> None:
         if asyncio._get_running_loop() is self.loop:
             super().block(telling)
         asyncio.run_coroutine_threadsafe(telling, self.loop).result()
 
-    def spoke(self, id: UUID, text: str, size: int) -> None:
+    def on_token(self, id: UUID, text: str, size: int) -> None:
         if self.closed:
-            raise _GivenUp
-        self._said += [text] if text else []
+            raise _Abandoned
+        self._text += [text] if text else []
         self._publish(text)
         self._room -= size and max(1, size / BYTES_A_TOKEN)
         if self._room <= 0:
             raise OverflowError("The answer has reached what the budget set aside for it.")
 
     def tool_started(self, name: str) -> None:
-        """A tool's function may use another tool as any function, unless a model of its own may have chosen that."""
+        """Allow a tool to call another tool directly, unless a model that it asked may have chosen the call."""
         if not self._may_call_tools:
             super().tool_started(name)

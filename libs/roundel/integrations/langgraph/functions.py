@@ -39,17 +39,17 @@ class GraphFunction:
 
     name: str
     agent: str
-    """The name of its model steps."""
+    """The name of the function's model steps."""
     config: RunnableConfig
     effects: Effects
     is_a_tool: bool = False
     answers: list[Json] = field(default_factory=list)
-    """To its interrupts."""
+    """The answers to the function's interrupts so far."""
     replies: Replies = field(default_factory=list)
 
     @property
     def config_in_a_worker(self) -> RunnableConfig:
-        """The callbacks belong to the workflow's code and its event loop."""
+        """The config without its callbacks, which belong to the workflow's code and its event loop."""
         return self.config | RunnableConfig(callbacks=None)
 
 
@@ -64,7 +64,7 @@ _RESULTS: ContextVar[list[object] | None] = ContextVar("results", default=None)
 
 
 def wait_for_graph(result: Callable[[], Awaitable[object]]) -> Any:
-    """For `invoke`. The workflow's code cannot block."""
+    """A graph's result for a sync `invoke`. Workflow code cannot block, so it is stopped and rerun with the result."""
     if (results := _RESULTS.get()) is None:
         raise not_durable("The sync `invoke` of a graph in a workflow's code", "Use `await graph.ainvoke`.")
     if not results:
@@ -75,7 +75,7 @@ def wait_for_graph(result: Callable[[], Awaitable[object]]) -> Any:
 
 
 class AsWorkflowCode(ModelListener):
-    """For a function that does no IO. The worker runs it once more, up to a model request, to make that request."""
+    """Runs a function that does no IO as workflow code. To make a model request, the worker reruns it up to there."""
 
     def __init__(self, function: GraphFunction, run: Callable[[RunnableConfig], Awaitable[object]]) -> None:
         super().__init__(function.name)
@@ -148,10 +148,10 @@ class RecordedFunction:
     function: GraphFunction
     run: Callable[[dict[str, Json], RunnableConfig], Awaitable[object]]
     known: list[BaseMessage]
-    """The messages that it is given."""
+    """The messages that the function is given, which its result refers to by number."""
 
     async def ending(self, spec: ToolSpec, arguments: Json, **options: Any) -> StepEnding:
-        """Its output is the function's own value. Raises `Rejected` if an interrupt is."""
+        """Run the function to its end. The output is its own value. Raises `Rejected` if an interrupt is rejected."""
         self._instance, self._context = steps.workflow(), get_runtime().context
         tool = first = DurableToolCall(spec, lambda given, approved: self._begin(spec, given), **options)
         note, losses = None, 0
@@ -188,7 +188,7 @@ class RecordedFunction:
                 _keep(execution, f"{ticket} answered")
 
         def texts() -> list[str]:
-            """The recorded prompt has been redacted already, so only the function itself has what it would send."""
+            """The real prompt's texts. The recorded prompt will not do, since it has been redacted already."""
             return execution.prompt_texts() if (execution := _STOPPED.get(ticket)) else []
 
         async def go_on() -> object:

@@ -46,7 +46,7 @@ _WITHOUT_IO = (
 
 
 def durable(graph: Graph, *, effects: Mapping[str, Effect] | None = None) -> "DurableGraph":
-    """The compiled graph, for use in a `@workflow`.
+    """Wrap a compiled graph for use in a `@workflow`.
 
     `effects` are by a tool's name or a glob, or by a node's name. A tool or a node that is not listed is a write.
     """
@@ -54,7 +54,7 @@ def durable(graph: Graph, *, effects: Mapping[str, Effect] | None = None) -> "Du
 
 
 class DurableGraph(Runnable[Any, Any], DurableAgent):
-    """Has `ainvoke` and `astream`, with the options of the graph's own."""
+    """A durable graph. Its `ainvoke` and `astream` take the same options as the original's."""
 
     def __init__(self, graph: Graph, effects: Effects) -> None:
         if not isinstance(graph, CompiledStateGraph):
@@ -104,7 +104,7 @@ class DurableGraph(Runnable[Any, Any], DurableAgent):
         return await self._for_this_run({}).aget_state(config, **options)
 
     def _for_this_run(self, options: dict[str, Any]) -> Graph:
-        """A checkpointer's threads last as long as the workflow, since a rebuild runs the graph again."""
+        """The graph with a checkpointer of this workflow's own, since a replay runs the graph again from the start."""
         kept = steps.workflow().kept
         for name in (name for name in ("interrupt_before", "interrupt_after") if options.get(name)):
             raise not_durable(f"`{name}` as an option of a run", "Give it to `compile`.")
@@ -134,7 +134,7 @@ class _Edges(ModelListener):
 
 @contextmanager
 def _in_a_graph(approvals: set[str | None]) -> Iterator[None]:
-    """There is no trace for a rebuild to export again."""
+    """Mark the block as running in a graph. Tracing is off, since each replay would export the trace again."""
     was_in, others = IN_A_GRAPH.set(True), TO_APPROVE.set(approvals)
     try:
         with tracing_context(enabled=False), _Edges("an edge").listening():
@@ -232,7 +232,7 @@ def _is_listed(name: str, names: Any) -> bool:
 
 
 async def _answer_to_middleware(question: InterruptRequest, state: Any) -> Json:
-    """The human-in-the-loop middleware's approvals are put off to each call's own step, where a person is asked."""
+    """Answer an interrupt. The human-in-the-loop middleware's approvals are deferred to each call's own review."""
     match question.value:
         case {"action_requests": [*actions], "review_configs": [*terms]}:
             turn = next(each for each in reversed(list(messages_in(state))) if isinstance(each, AIMessage))

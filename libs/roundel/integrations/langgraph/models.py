@@ -1,4 +1,4 @@
-"""A graph does not show its models. LangChain's callbacks tell of each request, and its cache can answer one."""
+"""Intercepts a graph's model requests: LangChain's callbacks report each one, and its cache can answer it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Iterator, Sequence
@@ -59,7 +59,7 @@ class ChatRequest:
 
     @cached_property
     def key(self) -> str:
-        """The same for the same request, whenever its node is run."""
+        """A hash of the model and the messages, which is the same whenever the node runs."""
         said = [[each.type, each.text, getattr(each, "tool_calls", None)] for each in self.messages]
         return digest([self.model.name, said])[:16]
 
@@ -67,7 +67,7 @@ class ChatRequest:
         system = "\n\n".join(each.text for each in self.messages if isinstance(each, SystemMessage))
         tools = tuple(_spec(each, effects) for each in self.parameters.get("tools") or ())
         return DurablePrompt(
-            system, tools, tuple(_neutral(it) for it in self.messages if not isinstance(it, SystemMessage))
+            system, tools, tuple(_neutral_message(it) for it in self.messages if not isinstance(it, SystemMessage))
         )
 
     def answer_of(self, result: LLMResult) -> FrameworkAnswer:
@@ -82,7 +82,9 @@ class ChatRequest:
         )
         data = {"messages": Codec().dump(messages), "asked_cache": self.asked_cache}
         opaque = Opaque(provider="langchain", model=self.model.name, data=data)
-        return FrameworkAnswer(message=_said(messages[0]).model_copy(update={"opaque": opaque}), usage=usage)
+        return FrameworkAnswer(
+            message=_assistant_message(messages[0]).model_copy(update={"opaque": opaque}), usage=usage
+        )
 
 
 def messages_of(answer: Json) -> list[BaseMessage]:
@@ -91,7 +93,7 @@ def messages_of(answer: Json) -> list[BaseMessage]:
 
 
 def _spec(tool: Any, effects: Effects) -> ToolSpec:
-    """Each provider has its own form of a tool. One with no schema is one that the provider runs."""
+    """A tool's spec from any provider's format. A tool with no schema is one that the provider runs, and is refused."""
     told = tool.get("function") or tool.get("toolSpec") or tool
     schema = told.get("parameters", told.get("input_schema", told.get("inputSchema")))
     if schema is None and tool.get("type") != "function":
@@ -100,16 +102,16 @@ def _spec(tool: Any, effects: Effects) -> ToolSpec:
     return effects.spec_of(told["name"], told.get("description"), schema or {})
 
 
-def _said(message: BaseMessage) -> AssistantMessage:
+def _assistant_message(message: BaseMessage) -> AssistantMessage:
     calls = (*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ()))
     made = (ToolCall(id=it["id"] or "", name=it["name"] or "", arguments=it["args"]) for it in calls)
     return AssistantMessage(text=str(message.text), tool_calls=tuple(made))
 
 
-def _neutral(message: BaseMessage) -> Message:
-    """A file is shown by its kind alone."""
+def _neutral_message(message: BaseMessage) -> Message:
+    """The message in provider-neutral form, with a file shown only by its kind."""
     if isinstance(message, AIMessage):
-        return _said(message)
+        return _assistant_message(message)
     blocks = [message.content] if isinstance(message.content, str) else message.content
     text = "".join(it if isinstance(it, str) else it.get("text", f"[{it.get('type')}]") for it in blocks)
     if isinstance(message, ToolResult):
@@ -121,7 +123,7 @@ _REQUEST: ContextVar[ChatRequest | None] = ContextVar("request", default=None)
 
 
 class _RecordedAnswers(BaseCache):
-    """Outside a durable graph, it is the cache that was set before it."""
+    """A cache that gives recorded answers. Outside a durable graph, it delegates to the cache that was set before."""
 
     def __init__(self, other: BaseCache | None) -> None:
         self._other = other
@@ -151,7 +153,7 @@ class _RecordedAnswers(BaseCache):
 
 
 class ModelListener(ABC):
-    """Is told of each model request and each tool call in the code that runs under `listening`."""
+    """Receives each model request and each tool call of the code that runs under `listening`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -164,8 +166,8 @@ class ModelListener(ABC):
     async def ended(self, id: UUID, outcome: LLMResult | BaseException) -> None:  # noqa: B027
         """Return when the code may go on."""
 
-    def spoke(self, id: UUID, text: str, size: int) -> None:  # noqa: B027
-        """A piece of an answer: its text, and how many characters it has with those of tool calls."""
+    def on_token(self, id: UUID, text: str, size: int) -> None:  # noqa: B027
+        """Receive a chunk of an answer: its text, and its size in characters including tool calls."""
 
     def tool_started(self, name: str) -> None:
         remedy = "Put the tool into a ToolNode of this graph, or of one that `durable` has wrapped."
@@ -189,7 +191,7 @@ class ModelListener(ABC):
 
 
 class _Handler(BaseCallbackHandler):
-    """A model's async method calls the awaiting handler first, and a sync one the blocking. The first takes it."""
+    """A callback handler. Async methods call the awaiting one first, and sync ones the blocking. The first one wins."""
 
     run_inline = raise_error = True
     ignore_chain = ignore_retriever = ignore_custom_event = ignore_retry = True
@@ -229,7 +231,7 @@ class _BlockingHandler(_Handler):
         self.takers: dict[UUID, _Handler] = {}
 
     def want_stream(self, wanted: bool) -> None:
-        """A model streams if one of its handlers has these two methods."""
+        """Turn streaming on or off. A model streams if one of its handlers has these two methods."""
         self.tap_output_iter = self.tap_output_aiter = (lambda run_id, output: output) if wanted else None
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **told: Any) -> None:
@@ -246,7 +248,7 @@ class _BlockingHandler(_Handler):
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **told: Any) -> None:
         text, calls = str(chunk.text), getattr(chunk.message, "tool_call_chunks", ())
-        self._listener.spoke(run_id, text, len(text) + sum(len(each["args"] or "") for each in calls))
+        self._listener.on_token(run_id, text, len(text) + sum(len(each["args"] or "") for each in calls))
 
     def on_llm_start(self, serialized: dict[str, Any], *args: Any, **told: Any) -> None:
         raise not_durable(f"{serialized.get('name')}, which is no chat model,", "Use a chat model.")

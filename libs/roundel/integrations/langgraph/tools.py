@@ -73,8 +73,8 @@ class _Calls:
         self._takes_any = not self._model or bool(parameters.get("additionalProperties"))
 
     async def make(self, call: dict[str, Any], config: RunnableConfig) -> Any:
-        """What the graph injects, such as its state, is no argument of the step."""
-        sent = {key: it for key, it in call["args"].items() if self._is_the_models(key, it)}
+        """Call the tool as a step. What the graph injects, such as its state, is left out of the step's arguments."""
+        sent = {key: it for key, it in call["args"].items() if self._is_from_model(key, it)}
         injected = {key: it for key, it in call["args"].items() if key not in sent}
 
         async def run(arguments: dict[str, Json], config: RunnableConfig) -> object:
@@ -109,7 +109,7 @@ class _Calls:
             message.content = steps.with_note(message.content, ending)
         return result
 
-    def _is_the_models(self, key: str, value: object) -> bool:
+    def _is_from_model(self, key: str, value: object) -> bool:
         is_plain = isinstance(value, str | int | float | list | dict | None) and not any(messages_in(value))
         return key in self._names or (self._takes_any and is_plain)
 
@@ -126,5 +126,5 @@ def _is_for_the_graph(result: object) -> bool:
 
 
 def _inherited(config: RunnableConfig) -> RunnableConfig:
-    """All but `configurable`, which is that of the graph which holds the answers to the tool's interrupts."""
+    """The config, with the `configurable` of the graph that holds the answers to the tool's interrupts."""
     return config | RunnableConfig(configurable=get_config()["configurable"])

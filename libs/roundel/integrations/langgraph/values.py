@@ -16,7 +16,7 @@ _KNOWN, _ID = "$messages", "$id"
 
 
 class MessageCodec(Codec):
-    """LangGraph gives messages new ids whenever a workflow is rebuilt, so their ids are numbers here too."""
+    """Stores known messages and their ids as numbers, since LangGraph gives them new ids on each replay."""
 
     def __init__(self, known: list[BaseMessage]) -> None:
         self._known = known

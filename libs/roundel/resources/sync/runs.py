@@ -133,7 +133,7 @@ class Run(RunView, Generic[Out]):
                 return self._fetch()
 
     def _count_pauses_and_resumptions(self) -> int:
-        return len([frame for frame in self.timeline(type="run.paused,run.resumed")])
+        return sum([1 for _ in self.timeline(type="run.paused,run.resumed")])
 
     def _fetch(self) -> "Run[Out]":
         return self._run_from(ApiCall("GET", path("runs", self.id), RunView))
