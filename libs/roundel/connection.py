@@ -19,7 +19,8 @@ DEFAULT_URL = "http://127.0.0.1:7420"
 def http_options(url: str | None, api_key: str | None, workspace: str | None, near: Path | None) -> dict[str, Any]:
     """The HTTP client's options. What is not given comes from the environment, `roundel login` or `roundel dev`."""
     url = gateway_url(url, near)
-    key = (api_key or os.environ.get("ROUNDEL_API_KEY") or saved_logins().get(url) or dev_admin_key(url, near)).strip()
+    dev_key = dev_admin_key(url, near)
+    key = (api_key or os.environ.get("ROUNDEL_API_KEY") or saved_logins().get(url) or dev_key).strip()
     if not key:
         raise RoundelError(
             "No Roundel was found. Start `roundel dev` in your project folder and run this from there, "
@@ -48,7 +49,7 @@ def gateway_url(url: str | None = None, near: Path | None = None) -> str:
 def dev_admin_key(url: str, near: Path | None) -> str:
     """The admin key of the nearest `roundel dev`, if that is the gateway at `url`. Otherwise empty."""
     dev = _dev_server(near)
-    return dev.get("key") or "" if dev.get("url") == url.replace("//localhost:", "//127.0.0.1:") else ""
+    return (dev.get("key") or "") if dev.get("url") == url.replace("//localhost:", "//127.0.0.1:") else ""
 
 
 def logins_file() -> Path:

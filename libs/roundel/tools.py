@@ -57,17 +57,17 @@ class ToolContext:
     workspace: str
     started_by: str
     metadata: Mapping[str, Any]
-    _access: ToolAccess = field(repr=False)
+    _surroundings: ToolAccess = field(repr=False)
     cancelled: bool = False
     """True once the run is cancelled or the call has timed out. Long work should check it."""
 
     def secret(self, name: str) -> str:
         """Read an environment variable that `secrets` in `roundel.yaml` lists."""
-        return self._access.secret(name)
+        return self._surroundings.secret(name)
 
     def path(self, name: str, *, write: bool = False) -> Path:
         """Resolve a path under the workspace's file root. Refuses what the built-in file tools would refuse."""
-        return self._access.path(self.workspace, name, write=write)
+        return self._surroundings.path(self.workspace, name, write=write)
 
 
 class Tool(Generic[P, R]):

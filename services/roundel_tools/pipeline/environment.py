@@ -134,8 +134,8 @@ class ToolEnvironment:
 
 def environment_of(ctx: ToolContext) -> ToolEnvironment:
     """Return a context's environment, for built-in tools, which need more configuration than a context offers."""
-    assert isinstance(ctx._access, ToolEnvironment)
-    return ctx._access
+    assert isinstance(ctx._surroundings, ToolEnvironment)
+    return ctx._surroundings
 
 
 def _is_hidden(name: str) -> bool:
