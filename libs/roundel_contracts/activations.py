@@ -12,6 +12,8 @@ from roundel_contracts.models import ModelCard
 from roundel_contracts.policies import Policy
 
 CommandKind: TypeAlias = Literal["call", "run", "review", "sleep", "wait", "step", "model", "undo"]
+ValuePath: TypeAlias = tuple[int | str, ...]
+"""A place in a decision: a command's index, one of its fields, and the keys and indexes inside that."""
 
 
 class RequestedStep(Contract):
@@ -162,6 +164,8 @@ class WorkflowDecision(Contract):
     first: int = 0
     """The step number of the first of `commands`."""
     commands: tuple[Command, ...] = ()
+    repeats: tuple[tuple[ValuePath, ValuePath], ...] = omit_empty(())
+    """Each place in `commands` that holds null for a large value, with the earlier place that holds the value."""
     cancels: tuple[int, ...] = ()
     patches: tuple[str, ...] = ()
     sagas: tuple[int, ...] = ()

@@ -112,6 +112,8 @@ def unpay(card: str, ctx: ToolContext):
     record("unpay", ctx, card=card)
 """
 WORKFLOW = f"""
+import asyncio
+
 from roundel import WorkflowContext, workflow
 
 def from_the_database():
@@ -120,6 +122,10 @@ def from_the_database():
 @workflow
 async def reads(ctx: WorkflowContext) -> list[str]:
     return [await ctx.step(from_the_database), await ctx.call("echo", value="{EMAIL}")]
+
+@workflow
+async def shares(ctx: WorkflowContext) -> list[dict[str, str]]:
+    return await asyncio.gather(*(ctx.call("echo", value={{key: "ab " * 6000}}) for key in ("memo", "pan", "note")))
 """
 STREAM = {"Accept": "text/event-stream"}
 PLUGIN = f"def card(*_, **__): return '{CARD}'"
@@ -207,6 +213,11 @@ def test_the_gate_knows_the_same_card_in_another_spelling(roundel):
     first.handle(lambda review: "approve")
     second = roundel.client.runs.start("team", "4111-1111-1111-1111", thread="same-card")
     assert roundel.pending(second)[0].kind == "repeat"
+
+
+def test_a_large_value_that_calls_share_is_redacted_only_where_its_field_is_listed(roundel):
+    memo, pan, note = roundel.run("shares").output
+    assert memo["memo"] == note["note"] == "ab " * 6000 and PLACEHOLDER.fullmatch(pan["pan"])
 
 
 def test_workflows_signals_schedules_messages_and_memory_are_redacted(roundel, shared_postgres):

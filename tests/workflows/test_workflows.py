@@ -156,3 +156,8 @@ def test_a_forks_model_and_todays_definitions_reach_the_agents_that_the_code_run
     assert answers(again) == ["default"]
     for each in (again, run.fork(1, latest=True).wait(60), run.fork(1, model="other").wait(60)):
         replays(roundel, each)
+
+
+def test_concurrent_calls_each_get_the_large_value_that_they_share(roundel):
+    run = roundel.run("fans_out", "large " * 5000)
+    assert run.output == [True] * 3

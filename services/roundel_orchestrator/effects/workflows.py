@@ -40,6 +40,7 @@ from roundel_orchestrator.runs.index import SQL
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_service.clock import now
+from roundel_service.repeated_values import expand
 from roundel_service.runtime import Runtime
 from roundel_values.backoff import Backoff
 
@@ -129,7 +130,7 @@ class WorkflowActivations:
             return None
         now_held = held._replace(asked=len(code.asked), ended=continued.endings, answered_at=monotonic())
         self._remember(continued.key, now_held)
-        return inputs.Answered(seq, inputs.WorkflowAnswer(self._with_cards(decision)))
+        return inputs.Answered(seq, inputs.WorkflowAnswer(self._for_the_core(decision)))
 
     def position_in_code(self, dispatch: Dispatch, run: RunState, *, whole: bool) -> tuple[WorkflowStepRef, str]:
         """Locate a `durable` agent's tool or model in its workflow's code, and name the pool that has the code."""
@@ -223,9 +224,11 @@ class WorkflowActivations:
             for key, more in pins.items():
                 more |= {name: each for name, each in getattr(found, key).items() if name not in getattr(pinned, key)}
         more_pins = RunPinned.model_validate(pins) if any(pins.values()) else None
-        return inputs.WorkflowAnswer(self._with_cards(decision), more_pins)
+        return inputs.WorkflowAnswer(self._for_the_core(decision), more_pins)
 
-    def _with_cards(self, decision: WorkflowDecision) -> WorkflowDecision:
+    def _for_the_core(self, decision: WorkflowDecision) -> WorkflowDecision:
+        """Return a worker's decision with its repeated values filled in, and with the cards of its models."""
+        decision = expand(decision)
         asks_a_model = any(each.own_model for each in decision.commands)
         return with_cards(decision, self._runtime.configuration.models) if asks_a_model else decision
 

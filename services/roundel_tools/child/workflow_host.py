@@ -21,6 +21,7 @@ from roundel_contracts.activations import WorkflowDecision, WorkflowFault, Workf
 from roundel_contracts.base import Failure
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.workflows import ActivateWorkflow, AskFrameworkModel
+from roundel_service.repeated_values import deduplicate
 from roundel_service.settings import Settings
 from roundel_service.tasks import Tasks
 from roundel_tools.child.durable_models import DurableModelRequests, Publish
@@ -152,7 +153,7 @@ class WorkflowHost:
             return self._mistake(mistake.cause.code, mistake.cause.message, code) if sure else None
         if request.function is not None:
             return await self._call(function)
-        return self._scrubbed(decision)
+        return deduplicate(self._scrubbed(decision))
 
     async def run_ahead(self, request: ActivateWorkflow) -> WorkflowDecision | None:
         """Activate for a `Continuation`, which may be stale. A coroutine that has moved on is left as it is."""

@@ -34,8 +34,10 @@ from roundel_contracts.requests.workflows import (
 from roundel_contracts.tool_calls import CallTool
 from roundel_core.strategies.custom import decision_to_json
 from roundel_core.strategies.evaluation import strategy_failed, strategy_timed_out
+from roundel_service.repeated_values import deduplicate, expand
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, retry_while_unavailable
+from roundel_service.thread_pool import run_in_thread
 from roundel_tools.child.channel import NeedsHistory, ProcessRole
 from roundel_tools.child.durable_models import MODEL_SECONDS
 from roundel_tools.child.workflow_host import IDLE_SECONDS
@@ -257,8 +259,12 @@ async def _redact_decision(
     runtime: Runtime, request: ActivateWorkflow, decision: WorkflowDecision, code: str
 ) -> WorkflowDecision:
     """Redact all that a workflow's code asks for and returns, and the result of a `ctx.step`."""
-    try:
-        return await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, decision))
+    if not runtime.configuration.redact:
+        return decision
+    try:  # Each copy of a value is redacted in its own place, since the field that holds it may be a listed one.
+        redact = partial(runtime.redactor.redact, request.workspace, request.run, expand(decision))
+        redacted = await retry_while_unavailable(redact)
+        return await run_in_thread(request.workspace, deduplicate, redacted, only_if=bool(decision.repeats))
     except Refused as refused:
         return WorkflowDecision(
             mistake=WorkflowFault(cause=Failure(code="workflow_bug", message=str(refused)), code=code)
