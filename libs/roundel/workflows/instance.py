@@ -56,7 +56,7 @@ class WorkflowInstance:
     def __init__(
         self, workflow: Workflow[Any, Any], start: WorkflowStart, project: Path, *, probing: bool = False
     ) -> None:
-        """With `probing` it skips compensation, to learn whether the exception that led there will be caught."""
+        """A `probing` instance skips compensation, to learn whether the exception that led there will be caught."""
         self.workflow, self.start, self.now = workflow, start, start.at
         self.loop = WorkflowLoop(self._start_timer, self.where)  # type: ignore[abstract]
         self.prompts: dict[int | None, DurablePrompt] = {}

@@ -32,7 +32,7 @@ def mcp(
         Path | None, Option(exists=True, file_okay=False, help="Use the `roundel dev` of this folder.")
     ] = None,
 ) -> None:
-    """It needs a running gateway, and a key of the client's own in ROUNDEL_API_KEY.
+    """The command needs a running gateway, and a key of the client's own in ROUNDEL_API_KEY.
 
     Under `roundel dev` it makes such a key itself, for the member `mcp`, and revokes it when it ends.
     """

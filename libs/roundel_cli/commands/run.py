@@ -41,7 +41,7 @@ def run(
     path: Annotated[str | None, Option(help="With --auto: the folder that the task is about.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """On a terminal, approvals are asked for in place. Progress goes to standard error."""
+    """Approvals are asked for in place on a terminal. Progress goes to standard error."""
     if auto:
         if input is not None or file or image or thread or metadata:
             raise typer.BadParameter(
