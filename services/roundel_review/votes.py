@@ -170,7 +170,7 @@ def _why_not(review: Review, policy: Policy, voter: Caller) -> str | None:
     if policy.exclude_requester and review.requested_via and person_key(review.requested_via) == own:
         return f"{review.requested_via} started the run for {review.requested_by}, so someone else must decide."
     if policy.exclude_requester and names & set(map(person_key, review.barred)):
-        return "You started another run of this one's lineage, such as its original, so someone else must decide."
+        return "You started or retried a run of this one's lineage, so someone else must decide."
     return None
 
 

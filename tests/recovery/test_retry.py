@@ -74,13 +74,16 @@ def test_a_write_that_raised_is_not_sent_again_unasked(roundel, bank):
     assert (approved(roundel, retry).output, did(roundel, retry)) == ("wired", ["wire"])
 
 
-def test_a_cancelled_run_asks_again_and_its_starter_is_still_barred(roundel):
+def test_a_cancelled_run_asks_again_for_its_starter_who_is_barred_as_the_retrier_is(roundel):
     ada, bob = (Client(roundel.url, roundel.key("member", name)["key"]) for name in ("ada", "bob"))
     run = ada.runs.start(agent("refunder")).wait(30)
     assert code_of(run.retry) == "run_open"
     retry = bob.runs.get(run.cancel().id).retry().wait(30).cancel()
     retry = bob.runs.get(retry.id).retry().wait(30)
     (review,) = roundel.pending(retry)
+    assert (retry.started_by, review.requested_by, review.barred) == ("ada", "ada", ("bob",))
+    assert [it["actor"] for it in roundel.events(retry, "run.forked")] == ["bob"]
+    assert retry.id in [it.id for it in ada.runs.list(started_by="ada")]
     assert [code_of(lambda it=it: it.reviews.decide(review.id, "approve")) for it in (ada, bob)] == ["not_eligible"] * 2
     assert (approved(roundel, retry).output, did(roundel, retry)) == ("Done.", ["refund 7 5"])
 

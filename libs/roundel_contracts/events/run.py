@@ -57,6 +57,8 @@ class RunStarted(Payload, type="run.started"):
     forked_from: str | None = omit_empty(None)
     retry_of: str | None = omit_empty(None)
     """The failed or cancelled run that this one retries. A retry is a fork, so `forked_from` names it too."""
+    retriers: tuple[str, ...] = omit_empty(())
+    """Who asked for this retry, then any key that acted for them. The event's actor and `via` are the original's."""
     history: tuple[Turn, ...] | None = Field(default=None, exclude_if=lambda turns: turns is None)
     """The conversation so far, if the client keeps it. It replaces the thread's conversation."""
     shares: SharedTurns | None = omit_empty(None)

@@ -56,6 +56,8 @@ class Fork:
     start: e.RunStarted
     forked: RunForked
     by: str
+    started_by: str
+    """Whom the new run acts for: the person who forks, or for a retry the one who started the original."""
     then: tuple[e.RunRestored | e.MessageReceived, ...] = ()
 
 

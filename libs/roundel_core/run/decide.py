@@ -209,7 +209,7 @@ def _first_step(start: e.RunStarted, now: Instant) -> Event:
 
 def _forked(fork: inputs.Fork, now: Instant) -> list[Event]:
     begun = any(each.type == e.StepStarted.TYPE for each in fork.forked.inherited)
-    events = [Event(data, actor=fork.by) for data in (fork.start, fork.forked, *fork.then)]
+    events = [Event(fork.start, actor=fork.started_by), *(Event(it, actor=fork.by) for it in (fork.forked, *fork.then))]
     return events if fork.forked.queued or (begun and not fork.start.queue) else events + _opening(fork.start, now)
 
 

@@ -45,9 +45,8 @@ def evolve(run: RunState, event: Event) -> RunState:
 @on(e.RunStarted)
 def _run_started(run: RunState, event: Event, data: e.RunStarted) -> None:
     run.start, run.started_by, run.created_at = data, event.actor, event.time
-    run.requesters.update(
-        dict.fromkeys(filter(None, (event.actor, data.via, *(data.cause.barred if data.cause else ()))))
-    )
+    people = event.actor, data.via, *data.retriers, *(data.cause.barred if data.cause else ())
+    run.requesters.update(dict.fromkeys(filter(None, people)))
     run.restored = data.cause is not None and data.cause.restored
     run.rosters.clear()
 

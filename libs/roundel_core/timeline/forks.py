@@ -67,7 +67,7 @@ def fork(
         then.append(e.RunRestored())
     if message := new.steering:
         then.append(e.MessageReceived(id=derived_id("msg", parent, "", len(inherited)), **message.model_dump()))
-    return inputs.Fork(_start(parent, with_model(start, model), new), forked, by, tuple(then))
+    return inputs.Fork(_start(parent, with_model(start, model), new), forked, by, by, tuple(then))
 
 
 def _refuse_what_was_undone(folded: RunState, parent: str, kept: int, events: Sequence[Event]) -> None:
@@ -88,7 +88,9 @@ def _follows_a_restore(data: Payload) -> bool:
 
 def _start(parent: str, start: e.RunStarted, new: NewFork) -> e.RunStarted:
     changes: dict[str, Json] = {"thread": None, "previous": None, "forked_from": parent, "retry_of": None}
-    changes |= {key: value for key in ("input", "metadata") if (value := getattr(new, key)) is not None}
+    changes |= {"retriers": ()} | {
+        key: value for key in ("input", "metadata") if (value := getattr(new, key)) is not None
+    }
     return start.model_copy(update=changes)
 
 

@@ -290,7 +290,7 @@ def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History)
             return inputs.Answered(data.request_seq, data)
         case e.RunStarted() if isinstance(second, RunForked):
             then = (it.data for it in commit[2:] if isinstance(it.data, e.RunRestored | e.MessageReceived))
-            return inputs.Fork(start, second, first.actor, tuple(then))
+            return inputs.Fork(start, second, commit[1].actor, first.actor, tuple(then))
         case e.RunStarted():
             return inputs.Start(start, first.actor, history if second else None)
         case e.StepStarted(attempt=1) if "/" not in first.step:

@@ -27,7 +27,7 @@ class _RunStart(NamedTuple):
     cause: Cause | None
     position: int
     earlier_requesters: tuple[str, ...] = ()
-    """Who started the runs that it was forked from."""
+    """Who asked for the run as a retry, and who started or retried the runs that it was forked from."""
 
 
 class CauseChains:
@@ -73,17 +73,18 @@ class CauseChains:
         assert isinstance(start, RunStarted)
         if len(self._starts) >= _MAX_CACHED:
             del self._starts[next(iter(self._starts))]
-        earlier = await self._earlier_requesters(first.workspace, start.forked_from)
+        earlier = (*start.retriers, *await self._earlier_requesters(first.workspace, start.forked_from))
         self._starts[run] = _RunStart(first.actor, start.cause, first.position, earlier)
         return self._starts[run]
 
     async def _earlier_requesters(self, workspace: str, parent: str | None) -> tuple[str, ...]:
         """Return who started a fork's ancestors in this workspace. An imported run can name any parent, even a loop."""
-        people: dict[str, str] = {}
+        people: dict[str, tuple[str, ...]] = {}
         while parent and parent not in people:
             firsts = await self._log.read_each([(parent, 1)])
             if not firsts or firsts[0].workspace != workspace:
                 break
-            people[parent] = firsts[0].actor
-            parent = RunStarted.from_bytes(firsts[0].payload).forked_from if firsts[0].payload else None
-        return tuple(dict.fromkeys(people.values()))
+            start = RunStarted.from_bytes(firsts[0].payload) if firsts[0].payload else None
+            people[parent] = (firsts[0].actor, *(start.retriers if start else ()))
+            parent = start.forked_from if start else None
+        return tuple(dict.fromkeys(name for names in people.values() for name in names))

@@ -101,7 +101,7 @@ class Oracle:
             self._answered(write, type, data)
         match type:
             case "run.started":
-                run.started_by, run.began = actor, self._now
+                run.started_by, run.began = data.get("retriers", [actor])[0], self._now
                 run.parent, run.previous = (self._runs.get(data.get(key)) for key in ("forked_from", "previous"))
                 self._count(*_kinds_of_run(run, self._runs.values()))
             case "run.succeeded" | "run.failed" | "run.cancelled":

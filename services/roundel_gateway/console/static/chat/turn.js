@@ -39,7 +39,7 @@ export function turn({ run, messages }) {
 
 /** From the run's input, and not from its first message, which is the model's version of that. */
 function opening({ input, started_by, retry_of, forked_from }) {
-  if (retry_of) return h("p.hint", `${started_by} retried `, runLink(retry_of), ".");
+  if (retry_of) return h("p.hint", "A retry of ", runLink(retry_of), ".");
   if (forked_from) return h("p.hint", `${started_by} forked `, runLink(forked_from), ".");
   if (input == null) return null;
   const pieces = Array.isArray(input) && input.some(isStored) ? input : [input];
