@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from roundel_contracts.access import RANK, is_oidc_principal, person_key
 from roundel_contracts.base import Json
 from roundel_contracts.policies import Policy
-from roundel_contracts.reviews import Decision, Review, Verdict
+from roundel_contracts.reviews import Review, Verdict
 
 _BY_CAUTION = ("abort", "reject", "approve")
 
@@ -37,11 +37,6 @@ def strictest(policies: Sequence[Policy]) -> Policy | None:
         notify=tuple(dict.fromkeys(name for each in policies for name in each.notify)),
         remind_after_seconds=min(filter(None, (each.remind_after_seconds for each in policies)), default=None),
     )
-
-
-def policy_for(review: Review, decision: Decision) -> Policy:
-    """The policy for one decision. Anyone may report a call's outcome, but only its approvers may retry it."""
-    return Policy() if review.kind == "unknown_outcome" and decision != "retry" else review.policy
 
 
 def subject_key(context: dict[str, Json]) -> str | None:

@@ -10,7 +10,7 @@ from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.reviews import Ballot, Review, Verdict, Vote
 from roundel_core.error_messages import invalid
 from roundel_core.expressions.schemas import schema_errors
-from roundel_core.review_policies import policy_for, subject_key
+from roundel_core.review_policies import subject_key
 from roundel_values.json_values import digest
 
 MAX_VOTES = 1000
@@ -23,7 +23,7 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
         raise closed(review)
     if expiry := expire(review, now):
         return expiry
-    policy = policy_for(review, ballot.decision)
+    policy = review.policy
     if reason := _why_not(review, policy, voter):
         raise Refused(403, "not_eligible", reason)
     if ballot.digest is not None and ballot.digest != review.digest:
@@ -73,7 +73,7 @@ def waits_for(review: Review, voter: Caller) -> bool:
     votes = [each for each in review.votes if each.subject or not voter.identity]  # A key's is not a person's own.
     has_voted = any(person_key(each.principal) == person_key(voter.principal) for each in votes)
     has_voted |= bool(_shared_holder(review, voter))
-    return review.status == "pending" and not (has_voted or _why_not(review, policy_for(review, "approve"), voter))
+    return review.status == "pending" and not (has_voted or _why_not(review, review.policy, voter))
 
 
 def with_vote(review: Review, voted: ReviewVoted) -> Review:
@@ -82,7 +82,8 @@ def with_vote(review: Review, voted: ReviewVoted) -> Review:
     if voted.digest == review.digest:
         others = [each for each in review.votes if not _replaces(cast, each)]
         return review.model_copy(update={"votes": (*others, cast)})
-    key = subject_key(review.context) or "output"
+    # For an unknown outcome the value is the call's result, and not new arguments.
+    key = (review.kind != "unknown_outcome" and subject_key(review.context)) or "output"
     context: dict[str, Json] = {"original": review.context.get(key), **review.context, key: voted.value}
     if "preview" in context:
         context["preview"] = "No preview: the arguments have been edited."

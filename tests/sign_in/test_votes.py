@@ -138,3 +138,14 @@ def test_an_empty_group_is_not_taken_for_none(group):
 def test_what_has_no_group_is_stored_and_hashed_without_the_key():
     assert b"group" not in Rule(tool="refund", action="ask", review=Policy(quorum=2)).to_bytes()
     assert set(after(asked(), key("ada")).votes[0].to_value()) == {"principal", "decision", "at", "feedback", "via"}
+
+
+def test_an_unknown_outcome_is_confirmed_only_by_the_quorum_who_see_the_result_that_one_of_them_gave():
+    doubt = {"kind": "unknown_outcome", "context": {"arguments": {"cents": 5}}, "options": ("approve", "modify")}
+    review = asked("ada", quorum=2, exclude_requester=True).model_copy(update=doubt)
+    assert (refusal(review, key("ada")), after(review, key("lin")).status) == ("not_eligible", "pending")
+    (voted,) = votes.vote(review, Ballot(decision="modify", value={"receipt": 7}), key("lin"), NOW)
+    review = votes.with_vote(review, voted)
+    assert (review.context["arguments"], review.context["output"]) == ({"cents": 5}, {"receipt": 7})
+    verdict = votes.vote(review, Ballot(decision="approve", digest=review.digest), key("grace"), NOW)[-1]
+    assert (verdict.decision, verdict.value) == ("modify", {"receipt": 7})

@@ -240,7 +240,7 @@ def test_an_approval_that_the_run_did_not_take_leaves_no_grant(roundel, start, v
 def test_a_grant_does_not_cover_running_a_call_again(roundel, start, vote):
     vote("lin", start(call("unsure"))[1], remember="workspace")
     _, doubt = start(call("unsure"))
-    assert (doubt.kind, vote("ada", doubt, "retry")) == ("unknown_outcome", "not_eligible")
+    assert (doubt.kind, vote("ada", doubt, "retry"), vote("ada", doubt)) == ("unknown_outcome", *["not_eligible"] * 2)
 
 
 def test_a_handler_that_raises_or_gives_no_decision_leaves_its_review_pending(roundel, caplog):

@@ -32,7 +32,9 @@ def show(review: Review, console: Console) -> None:
     for name, value in context.get("defaults", {}).items():
         if name not in shown:
             _field(console, f"{name} (by default)", value)
-    if "original" in context:
+    if review.kind == "unknown_outcome" and "output" in context:
+        _field(console, "(its result, as a reviewer gave it)", context["output"])
+    elif "original" in context:
         _field(console, "(before it was edited)", context["original"])
     if edit := context.get("edit"):
         _field(console, f"(before {edit['by']} edited it, at {edit['step']})", edit["before"])
@@ -83,7 +85,7 @@ def _policy_lines(review: Review) -> list[str]:
     needs += (
         [f"not {' or '.join(dict.fromkeys((review.requested_by, *review.barred)))}"] if policy.exclude_requester else []
     )
-    lines = [f"{'A retry needs' if review.kind == 'unknown_outcome' else 'Needs'} {'; '.join(needs)}."] if needs else []
+    lines = [f"Needs {'; '.join(needs)}."] if needs else []
     for vote in review.votes:
         feedback = f": {' '.join(vote.feedback.split())}" if vote.feedback else ""
         lines.append(f"Vote: {vote.decision} by {vote.principal}{f' via {vote.via}' if vote.via else ''}{feedback}")

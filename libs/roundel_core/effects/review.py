@@ -10,7 +10,7 @@ from roundel_contracts.ids import derived_id
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Review, Verdict
 from roundel_core.kernel.run import CANCELLED, Next, OpenEffect, RunState, Step
-from roundel_core.review_policies import policy_for, subject_key
+from roundel_core.review_policies import subject_key
 from roundel_values.json_values import digest
 
 ANSWERS = Verdict
@@ -106,7 +106,8 @@ def is_sound(review: Review, verdict: Verdict) -> bool:
         return False
     if verdict.decision in ("reject", "abort"):
         return True
-    policy = policy_for(review, verdict.decision)
+    # Release 0.1 let one reviewer confirm an unknown outcome, and such a verdict may still be on its way.
+    policy = Policy() if review.kind == "unknown_outcome" and verdict.decision != "retry" else review.policy
     if verdict.expired:
         return verdict.decision == policy.on_timeout
     barred = map(person_key, (review.requested_by, *review.barred) if policy.exclude_requester else ())

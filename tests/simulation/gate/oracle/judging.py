@@ -212,9 +212,8 @@ class Oracle:
         self._count(f"{kind} {'expired' if verdict['expired'] else decision}")
         voters = {person for person, said in self._votes[review["id"]] if said not in ("reject", "abort")}
         by_a_person = decision not in ("reject", "abort") and bool(voters) and not verdict["expired"]
-        is_policed = kind != "unknown_outcome" or decision == "retry"
         counted = {vote["principal"] for vote in verdict["votes"]}
-        if by_a_person and is_policed and review["policy"]["exclude_requester"] and counted & barred:
+        if by_a_person and review["policy"]["exclude_requester"] and counted & barred:
             self._broken(SEEN, run, step, f"the vote of {sorted(counted & barred)} counted, who is barred")
         at_a_breakpoint = step.kind == "tool" and "input" in review["context"]
         if "tool" not in review["context"] and not at_a_breakpoint:

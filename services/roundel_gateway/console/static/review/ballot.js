@@ -49,7 +49,7 @@ export function ballot(review, intent, onAnswer) {
   function confirmation(decision) {
     const { label, effect } = choiceOf(review, decision);
     const ends = decision === "reject" || decision === "abort";
-    const others = !ends && review.kind !== "unknown_outcome" && review.policy.quorum > 1;
+    const others = !ends && review.policy.quorum > 1;
     const value = decision === "modify" ? editor(review) : null;
     const feedback = field({ label: "Comment (optional)", type: "lines", rows: 2 });
     const comment = keepDraft(feedback, `comment ${review.id}`);

@@ -15,9 +15,8 @@ export const sideOf = (vote) => (vote.decision === "modify" ? "approve" : vote.d
 export const agreeing = ({ votes }) => Math.max(0, ...[...Map.groupBy(votes, sideOf).values()].map((it) => it.length));
 
 /** Why this person cannot vote, if they cannot. */
-export function obstacle({ kind, policy, requested_by, barred }) {
+export function obstacle({ policy, requested_by, barred }) {
   if (!may("reviewer")) return "You may look, but a viewer cannot decide.";
-  if (kind === "unknown_outcome") return null;
   if (!may(policy.role) || policy.approvers?.some(isMe) === false) return "Others must decide this one.";
   const lacking = [policy.group ?? []].flat().filter((group) => !session.groups?.includes(group));
   if (lacking.length)

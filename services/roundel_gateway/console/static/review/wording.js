@@ -112,7 +112,7 @@ export function choiceOf(review, decision) {
 /** What a person's decision did to a review: "approved", or what says it better for that kind. */
 export const pastOf = ({ kind }, decision) => KINDS[kind].past?.[decision] ?? PAST[decision];
 
-export function termsOf({ policy, kind, requested_by, barred }) {
+export function termsOf({ policy, requested_by, barred }) {
   const terms = [
     policy.quorum > 1 && `${count(policy.quorum, "person", "people")} must agree; one rejection decides.`,
     policy.approvers && `Only ${either.format(policy.approvers)} may vote.`,
@@ -121,5 +121,5 @@ export function termsOf({ policy, kind, requested_by, barred }) {
     policy.exclude_requester && `${requested_by} started the run, and so may not vote.`,
     policy.exclude_requester && barred?.length && `Nor may ${either.format(barred)}, who started a related run.`,
   ].filter(Boolean);
-  return terms.length && kind === "unknown_outcome" ? `To run it again: ${terms.join(" ")}` : terms.join(" ");
+  return terms.join(" ");
 }
