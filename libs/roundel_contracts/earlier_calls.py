@@ -36,3 +36,5 @@ class EarlierCall(Contract):
     result: Json = Field(default=None, exclude_if=lambda result: result is None)
     excerpt: str | None = omit_empty(None)
     error: Failure | None = omit_empty(None)
+    erased: bool = omit_empty(False)
+    """True if the call's run was erased. Its arguments, identities and result are then gone."""

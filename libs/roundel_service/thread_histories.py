@@ -5,6 +5,8 @@ from collections import OrderedDict
 from pydantic_core import from_json
 
 from roundel_contracts.base import Instant
+from roundel_contracts.conversation import TotalUsage
+from roundel_contracts.events.erasures import ErasureRequested, stream_of
 from roundel_contracts.events.run import RunStarted
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
@@ -78,7 +80,8 @@ class ThreadHistories:
                 id if not readable else previous if previous and not await self._may_follow(id, previous) else None
             )
             id = None if missing else previous
-        history = self._cache[epoch, id] if id else History(missing=missing)
+        failed_runs = (await erasure_of(self._log, missing)).failed_runs if missing else ()
+        history = self._cache[epoch, id] if id else History(missing=missing, failed_runs=failed_runs)
         for each in reversed(unread):
             replay = RunReader(each, history)
             async for records in self._log.pages(each):
@@ -103,6 +106,13 @@ class ThreadHistories:
             return False
         (last,) = await self._log.read_each([(id, seq)])
         return last.type in ENDINGS
+
+
+async def erasure_of(log: Log, run: str) -> ErasureRequested:
+    """Return what was kept of an erased run. For any other run, such as one that was never imported, it is empty."""
+    for record in await log.read_each([(stream_of(run), 1)]):
+        return ErasureRequested.from_bytes(record.payload or b"")
+    return ErasureRequested(run=run, target="", usage=TotalUsage(), services=())
 
 
 def _team_answers(milestones: list[EventEntry], later: int) -> int:

@@ -120,7 +120,9 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     )
     trigger_runner = EventTriggerRunner(runtime, schedule_store.projection, shards, commands.start_caused)
     runtime.timer_sources.append(RunTimerSource(host, index, shards, threads, queues, signals, trigger_runner))
-    eraser = RunEraser(runtime, index.projection, shards, *(app.erase for app in apps), mailbox.forget, finder.forget)
+    eraser = RunEraser(
+        runtime, index.projection, shards, host.histories, *(app.erase for app in apps), mailbox.forget, finder.forget
+    )
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         history.ForkRun: commands.start,

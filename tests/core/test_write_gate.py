@@ -6,8 +6,9 @@ from roundel_contracts.history import NewFork
 from roundel_contracts.tool_calls import Allowed
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
-from roundel_core.kernel.ledger import Relatives
+from roundel_core.kernel.ledger import Relatives, erased
 from roundel_core.kernel.run import RunState
+from roundel_core.kernel.write_gate import erased_call_of_tool
 from roundel_core.strategies.tasks import Result
 from roundel_core.timeline import forks
 from roundel_core.timeline.threads import history_after
@@ -367,3 +368,15 @@ def test_a_rejection_stands_in_the_others_way_while_its_member_is_asked_again(or
     members = [in_order(REVIEW, {"tool": "look"}) | {"input": "x", "for_each": [1], "max_failures": 1}, pay()]
     story = play(arranged("own", *members), strategy=again).when(decided("reject")).play()
     assert (len(pending(story)), sent(story)) == (1, [])
+
+
+def test_a_fork_asks_about_an_erased_runs_write_only_if_it_has_no_copy_of_it():
+    parent = given(team(REVIEW, pay(), pay("bob")))
+    early = fork_of(parent, 1)
+    parent.when(decided("approve"), returns("pay"))
+    late = fork_of(parent, len(parent.log))
+    early.run.relatives = late.run.relatives = Relatives(map(erased, parent.run.ledger.calls_of(parent.run.id)[:1]))
+    early.when(decided("approve"), is_allowed("pay"))
+    assert "has been erased" in pending(early)[0].message
+    step = late.run.steps["team/pay-2"]
+    assert erased_call_of_tool(late.run, step, step.calls[0]) is None

@@ -71,6 +71,24 @@ def test_a_threads_next_run_asks_about_a_failed_runs_write_and_not_about_a_succe
     assert paid(roundel, failed, again, start(REFUND)) == [4999] * 3
 
 
+def test_an_erased_runs_write_is_still_asked_about_by_its_parent_and_its_thread(roundel):
+    parent = roundel.run(team({"review": "Pay?"}, REFUND))
+    payer, failing = approve(roundel, parent.fork(1).wait(30)), team(REFUND, call("flaky", failures=9))
+    failed = roundel.client.runs.start(failing, thread="erased").wait(30)
+    unpaid = roundel.client.runs.start(team(call("flaky", failures=9)), thread="erased").wait(30)
+    for run in (payer, failed, unpaid):
+        run.erase()
+    (kept,) = next(roundel.client.events(type="erasure.requested")).data["calls"]
+    assert (kept["tool"], kept["arguments"], kept.keys() & {"identities", "result"}) == ("refund", ["(erased)"], set())
+    again = roundel.client.runs.start(team(REFUND), thread="erased").wait(30)
+    for run, erased in ((approve(roundel, parent), payer), (again, failed)):
+        (review,) = roundel.pending(run)
+        assert (review.context["earlier"]["run"], review.context["earlier"]["arguments"]) == (erased.id, "(erased)")
+        assert paid(roundel, run) == []
+        assert (approve(roundel, run).status, paid(roundel, run)) == ("succeeded", [4999])
+    assert Project(roundel.project).replay(parent.export()).difference is None
+
+
 def test_whoever_started_the_original_may_approve_no_fork_of_a_fork(roundel):
     fay = roundel.http_as(roundel.key("member", "fay")["key"])
     guarded = team({"review": "Pay?", "policy": {"exclude_requester": True}}, REFUND)

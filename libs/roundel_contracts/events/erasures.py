@@ -2,6 +2,7 @@
 
 from roundel_contracts.base import Contract, omit_empty
 from roundel_contracts.conversation import Spent, TotalUsage
+from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.payload import Payload
 
 
@@ -27,6 +28,15 @@ class ErasureRequested(Payload, type="erasure.requested"):
     """The run's reviews, whose votes are erased too."""
     grants: tuple[str, ...] = omit_empty(())
     """The grants that the run's approvals created, which stay in force."""
+    calls: tuple[EarlierCall, ...] = omit_empty(())
+    """The run's writes and rejected calls, for the write gate: their tools and outcomes, with no values or hashes."""
+    requesters: tuple[str, ...] = omit_empty(())
+    """Whom `exclude_requester` goes on barring in the run's lineage."""
+    shared: tuple[str, ...] = omit_empty(())
+    """The effect ids of other runs' writes that the run relied on."""
+    forked_from: str | None = omit_empty(None)
+    failed_runs: tuple[str, ...] = omit_empty(())
+    """The runs of its thread that failed or were cancelled since the last success, up to and including this one."""
     services: tuple[str, ...]
     """The services that must acknowledge the erasure."""
 

@@ -156,6 +156,8 @@ def _approval(run: RunState, step: Step, call: CallState, answer: NeedsApproval,
 
 def _history(run: RunState, call: CallState, earlier: EarlierCall) -> str:
     who = earlier.step if earlier.run == run.id else earlier.run
+    if earlier.erased:
+        return f" {who} called it too and has been erased, so it is not known whether this is the same call."
     if earlier.outcome == "rejected":
         return f" The same call, by {who}, was not approved."
     if earlier.outcome == "edited":

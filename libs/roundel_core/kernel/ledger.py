@@ -66,6 +66,8 @@ class CallState:
     """If the member's own `retries` make it again: when the gate last let it through."""
     despite_doubt: bool = False
     """True if a person has it run although a call of its tool has no known outcome."""
+    despite_erasure: bool = False
+    """True if a person approved the call although an erased run of the lineage had called its tool."""
     arguments = Unpacked[Json]()
 
     @property
@@ -267,6 +269,8 @@ class Relatives:
         """By tool."""
         self.unvalidated: dict[str, list[EarlierCall]] = {}
         """By tool."""
+        self.erased: dict[str, list[EarlierCall]] = {}
+        """The calls of erased runs, by tool."""
         self.undone: set[str] = set()
         """The effects of the writes that they have compensated, or may have."""
         self.shared = set(shared)
@@ -278,11 +282,19 @@ class Relatives:
                 self.unvalidated.setdefault(call.tool, []).append(call)
             for identity in call.identities:
                 self.by_identity.setdefault(identity, []).append(call)
-            if call.outcome == "unknown":
-                self.unknown.setdefault(call.tool, []).append(call)
+            if call.erased or call.outcome == "unknown":
+                (self.erased if call.erased else self.unknown).setdefault(call.tool, []).append(call)
 
 
 NO_RELATIVES = Relatives()
+
+
+def erased(call: EarlierCall) -> EarlierCall:
+    """Return what an erasure keeps of a call. Even a hash of its arguments would let somebody guess them."""
+    is_compensation = call.tool.endswith(compensation_of(""))
+    arguments = {"call": call.arguments[-1].get("call")} if is_compensation else "(erased)"
+    kept = call.model_dump(include={"run", "effect", "key", "step", "tool", "time", "sent", "outcome"})
+    return EarlierCall(**kept, arguments=(arguments,), excerpt="(erased)", erased=True)
 
 
 def with_current_defaults(call: EarlierCall, then: ToolSpec | None, now: ToolSpec | None) -> EarlierCall:

@@ -68,7 +68,8 @@ def judge(run: RunState, step: Step, call: CallState) -> Objection | None:
         return _after_a_takeover(run, step, call)
     if repeated := repeat_of(run, step, call):
         return Defer() if _is_under_way(run, repeated) else Ask(repeated)
-    return _ask_about(doubt_about(run, step, call) or rejection_of(run, call) or edit_against(run, step, call))
+    earlier = doubt_about(run, step, call) or rejection_of(run, call) or erased_call_of_tool(run, step, call)
+    return _ask_about(earlier or edit_against(run, step, call))
 
 
 def repeat_of(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
@@ -101,6 +102,19 @@ def rejection_of(run: RunState, call: CallState) -> EarlierCall | None:
     identities = run.ledger.with_spellings(call.identities)
     own = (refused[identity] for identity in identities if identity in refused)
     return next(chain(own, (it for it in _of_other_runs(run, identities) if it.outcome == "rejected")), None)
+
+
+def erased_call_of_tool(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
+    """Rules 1 and 2: an erased run's call of this tool, which may be the same call, unless this run has a copy."""
+    if call.despite_erasure or not (calls := run.relatives.erased.get(call.tool)):
+        return None
+    may_repeat = run.repeats_others or _is_declared(run, step, call)
+    rejected = {it.effect for it in run.ledger.rejected.get(call.tool, {}).values()}
+    for it in calls:
+        has_copy = it.effect in rejected if it.outcome == "rejected" else run.ledger.has(it)
+        if not (has_copy or it.effect in run.ledger.offered or (may_repeat and it.outcome in ("completed", "failed"))):
+            return it
+    return None
 
 
 def edit_against(run: RunState, step: Step, call: CallState) -> EarlierCall | None:

@@ -124,7 +124,7 @@ def _make_anew(run: RunState, step: Step, call: CallState, effect: str, preceden
     run.ledger.waiting.get(call.tool, {}).pop(call.effect, None)
     call.key = effect if call.key == call.effect else call.key
     call.effect, call.request_seq, call.approval, call.precedent = effect, None, None, None
-    call.modified = call.despite_doubt = False
+    call.modified = call.despite_doubt = call.despite_erasure = False
     if own := next((precedents[each] for each in before if each in precedents), None):
         calls.claim(run, step, call, own)
     if review and review.status != "pending" and (review.kind == "question" or review.decision == "reject"):

@@ -263,7 +263,8 @@ def _approved(step: Step, call: CallState, review: Review) -> None:
     call.approval = Approval(review=review.id, digest=call_digest(call.tool, call.arguments), policy=review.policy)
     if earlier := call.earlier or call.precedent:
         call.may_repeat |= review.decision == "approve" and earlier.outcome != "rejected" and call.is_same_as(earlier)
-        call.despite_doubt |= earlier.outcome == "unknown"
+        call.despite_doubt |= earlier.outcome == "unknown" and not earlier.erased
+        call.despite_erasure |= earlier.erased
 
 
 def _edit(step: Step, call: CallState, arguments: Json) -> None:

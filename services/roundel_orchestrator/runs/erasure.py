@@ -16,14 +16,17 @@ from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.history import EraseRun
 from roundel_core.error_messages import not_found
-from roundel_core.kernel.progress import CALL_EVENTS, ENDINGS
+from roundel_core.kernel.ledger import erased
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.timeline.views import RunReader
 from roundel_orchestrator.runs.index import SQL
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import erasures
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
+from roundel_service.thread_histories import ThreadHistories
 from roundel_store import eraser, imports
-from roundel_store.log import SkipRule, Stream
+from roundel_store.log import Stream
 from roundel_store.projections import Projection
 
 
@@ -31,12 +34,18 @@ class RunEraser:
     """Erases runs on request, and those that are older than the retention period."""
 
     def __init__(
-        self, runtime: Runtime, runs: Projection, shards: ShardLeases, *other_erasers: erasures.Forget
+        self,
+        runtime: Runtime,
+        runs: Projection,
+        shards: ShardLeases,
+        histories: ThreadHistories,
+        *other_erasers: erasures.Forget,
     ) -> None:
         self._runtime = runtime
         self._log = runtime.log
         self._runs = runs
         self._shards = shards
+        self._histories = histories
         self._other_erasers = other_erasers
 
     async def request(self, command: EraseRun) -> Done:
@@ -74,15 +83,17 @@ class RunEraser:
         run = command.run
         if not RUN_ID.fullmatch(run) or not (await self._log.stream_head(Stream(command.caller.workspace, run))).seq:
             raise not_found("run", run)
-        target, last, reviews, grants = "", "", [], []
-        end = e.RunEnded(usage=TotalUsage())
-        async for records in self._log.pages(run, skim=SkipRule(CALL_EVENTS, list(ENDINGS))):
+        last, reviews, grants, reader = "", [], [], RunReader(run)
+        start, end = e.RunStarted(target="", definitions={}), e.RunEnded(usage=TotalUsage())
+        async for records in self._log.pages(run):
             last = records[-1].type
+            with suppress(ValueError):
+                reader.take(records)
             for record in (it for it in records if it.type.startswith(("run.", "review."))):
                 with suppress(ValueError):  # What cannot be read can still be erased.
                     match record.event().data:
-                        case e.RunStarted() as start:
-                            target = start.target
+                        case e.RunStarted() as beginning:
+                            start = beginning
                         case e.RunEnded() as ending:
                             end = ending
                         case e.ReviewRequested(id=id):
@@ -92,12 +103,20 @@ class RunEraser:
         if last not in ENDINGS:
             raise Refused(409, "run_open", "Only a run that has ended can be erased. Cancel it, or wait.")
         imported = await imports.imported(self._runtime.database, [run])  # An import's ids are not trusted.
+        failed_runs: tuple[str, ...] = (run,) if start.thread and last != e.RunSucceeded.TYPE else ()
+        with suppress(ValueError, LookupError):
+            failed_runs = failed_runs and (await self._histories.after(run)).failed_runs
         return ErasureRequested(
             run=run,
-            target=target,
+            target=start.target,
             usage=end.usage,
             spent=end.spent,
             reviews=() if imported else tuple(reviews),
             grants=() if imported else tuple(grants),
+            calls=tuple(map(erased, reader.run.ledger.calls_of(run))),
+            requesters=tuple(reader.run.requesters),
+            shared=tuple(reader.run.ledger.shared_by(run)),
+            forked_from=start.forked_from,
+            failed_runs=failed_runs,
             services=tuple(await eraser.services(self._runtime.database)),
         )

@@ -192,6 +192,6 @@ async def _apply_erasure(connection: Connection, workspace: str, erasure: Erasur
         progress, used = _PROGRESS.validate_json(row["progress"]), erasure.usage
         progress.input_tokens, progress.output_tokens, progress.cost_usd = dict(used).values()
         kept = _PROGRESS.dump_json(progress, exclude_defaults=True)
-        await connection.execute(SQL["mark_erased"], erasure.run, erasure.target, kept)
+        await connection.execute(SQL["mark_erased"], erasure.run, erasure.target, kept, erasure.forked_from)
     await put_usage(connection, [(workspace, erasure.run, each) for each in erasure.spent])
     await eraser.assign(connection, ["orchestrator"], workspace, erasure.run)

@@ -82,7 +82,7 @@ WHERE u.workspace = $1 AND ($3::text IS NULL OR run = $3) AND ($4::text IS NULL 
 GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4 LIMIT $8 OFFSET $9;
 
 -- name: mark_erased
-UPDATE roundel.runs SET target = $2, progress = $3, kept_from = NULL WHERE id = $1;
+UPDATE roundel.runs SET target = $2, progress = $3, kept_from = NULL, parent = coalesce(parent, $4) WHERE id = $1;
 
 -- name: forget_thread
 UPDATE roundel.runs SET thread = NULL WHERE id = $1;
