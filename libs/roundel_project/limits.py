@@ -37,8 +37,7 @@ class LimitSettings(BaseSettings):
     A team lists 1,000 members at most, whatever this is.
 
     A definition that is sure to start more is refused as invalid. Where the number depends on an input, a condition
-    or a strategy of your own, the run fails as `too_many_members`: before a `for_each` starts any of its items, and
-    otherwise at about that number.
+    or your own code, the run fails as `too_many_members` as soon as the number is known, before those members start.
     """
     max_run_events: PositiveInt = MAX_EVENTS
     """The most events in one run. A run that reaches this number fails."""

@@ -33,7 +33,6 @@ from roundel_core.steps.agent import decide as agents
 from roundel_core.steps.agent import steering
 from roundel_core.steps.team import decide as teams
 from roundel_core.strategies.team import StrategyDecision
-from roundel_core.validation.fan_out_limits import most_members
 
 _EVENTS_FOR_A_MEMBER = 15
 """Sets how many events one input may lead to. They are held in memory and committed together."""
@@ -55,7 +54,7 @@ def advance_steps(
 ) -> Iterator[Step]:
     """`advance`, which adds its events to `new`, and pauses before each step proceeds."""
     progress, most_at_once = run.progress, _EVENTS_FOR_A_MEMBER * max(context.max_fan_out, MAX_FAN_OUT)
-    foreseen = 0
+    starts: teams.StartCount | None = None
     agenda = {step.path: step for step in run.open_steps()} if isinstance(input, inputs.Wake) else {}
     if events := decide(run, input, now):
         _keep_what_no_event_holds(run, input)
@@ -70,8 +69,6 @@ def advance_steps(
             step = run.steps.get(event.step)
             event.actor = event.actor or _actor(step, event.data)
             new.append(event)
-            if step and step.team and type(event.data) is e.StepStarted:
-                foreseen += teams.started_by_its_list(run, step, step.team, context)
             for affected in _affected(run, step, event.data):
                 agenda.pop(affected.path, None)  # To the back: a team waits for its members' last words.
                 agenda[affected.path] = affected
@@ -83,15 +80,14 @@ def advance_steps(
         elif progress.seq >= context.max_events and not run.root.ended and not run.halting:
             message = f"The run reached the limit of {context.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
             events = _interrupt(run, Failure(code="too_many_events", message=message))
-        elif (len(new) > most_at_once or foreseen > most_members(context.max_fan_out)) and not (
-            run.root.ended or run.halting
-        ):
-            message = f"Teams inside each other would start far more than {context.max_fan_out} members at once"
-            remedy = "Use `for_each` with a lower `concurrency`, or raise ROUNDEL_MAX_FAN_OUT."
-            events = _interrupt(run, Failure(code="too_many_members", message=f"{message}. {remedy}"))
+        elif len(new) > most_at_once and not (run.root.ended or run.halting):
+            events = _too_many_members(run, context)
         else:
             yield (step := agenda.pop(next(iter(agenda))))
             events = [it if isinstance(it, Event) else Event(it, step.path) for it in proceed(run, step, now, context)]
+            if step.team and events and not run.halting and any(map(teams.starts_a_team, events)):
+                starts = starts or teams.StartCount(run, context)
+                events = events if starts.admits(step, step.team, events) else _too_many_members(run, context)
 
 
 def decide(run: RunState, input: inputs.Input, now: Instant) -> list[Event]:
@@ -219,6 +215,12 @@ def _interrupt(run: RunState, cause: Failure, by: str = RUNTIME) -> list[Event]:
     totals = run.progress.totals
     end = e.RunCancelled(reason=cause.message, **totals) if cause.code == CANCELLED else None
     return [*steering.refusals(run, run.start.target), Event(end or e.RunFailed(error=cause, **totals), actor=by)]
+
+
+def _too_many_members(run: RunState, context: DecisionContext) -> list[Event]:
+    message = f"Teams inside each other would start far more than {context.max_fan_out} members at once"
+    remedy = "Use `for_each` with a lower `concurrency`, or raise ROUNDEL_MAX_FAN_OUT."
+    return _interrupt(run, Failure(code="too_many_members", message=f"{message}. {remedy}"))
 
 
 def _end_run(run: RunState) -> e.RunEnded:

@@ -59,8 +59,17 @@ class MemberCount:
         if not isinstance(team, Team | Member) or depth > MAX_STEP_DEPTH:
             return 0
         if (key := (id(team), room)) not in self._known:
-            self._known[key] = sum(1 + self.below(member, room, depth + 1) for member in _first(team))
+            branches = [1 + self.below(member, room, depth + 1) for member in _branches(team)]
+            first = sum(1 + self.below(member, room, depth + 1) for member in _first(team))
+            self._known[key] = first + min(branches, default=0)
         return self._known[key]
+
+
+def _branches(team: Team | Member) -> Sequence[Member]:
+    """Return a conditional team's branches, if it is sure to start one of them at once."""
+    judged = any(isinstance(when, str) for when in (team.when, *(case.when for case in team.cases)))
+    branches = (team.then, team.otherwise, team.default, *(case.then for case in team.cases))
+    return [each for each in branches if each] if (team.otherwise or team.default) and not judged else ()
 
 
 def _first(team: Team | Member) -> Sequence[Member]:

@@ -22,7 +22,7 @@ from roundel_core.steps.team.evolve import NO_LONGER_WANTED
 from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task
 from roundel_core.strategies.team import AsyncTeam, StrategyDecision, TeamLog, changed
-from roundel_core.validation.fan_out_limits import MemberCount
+from roundel_core.validation.fan_out_limits import MemberCount, most_members
 
 
 def proceed(run: RunState, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Next:
@@ -90,19 +90,45 @@ def _scheduler(run: RunState, step: Step, team: TeamState, now: Instant, context
     return scheduler
 
 
-def started_by_its_list(run: RunState, step: Step, team: TeamState, context: DecisionContext) -> int:
-    """How many steps a `for_each` is about to start, if validation could not know: its list came from a reference."""
-    if not (step.member and isinstance(step.member.spec.for_each, str) and step.input) or team.turns:
-        return 0
-    return MemberCount(run.start.definitions).for_items(step.member.spec, len(step.input), _room(run, step, context))
+def starts_a_team(event: Event) -> bool:
+    return type(event.data) is e.StepStarted and event.data.kind == "team" and event.data.attempt == 1
+
+
+class StartCount:
+    """Counts the steps that one input is sure to start, so that too many are refused before their events are made."""
+
+    def __init__(self, run: RunState, context: DecisionContext) -> None:
+        self._run, self._context, self._count = run, context, MemberCount(run.start.definitions)
+        self._total = 0
+        self._expected: dict[str, int] = {}
+        """The part of the total that each new team has yet to start, by path."""
+
+    def admits(self, step: Step, team: TeamState, events: list[Event]) -> bool:
+        """Add the members that a team starts with these events, and those inside them. False if that is too many."""
+        self._total += sum(type(it.data) is e.StepStarted for it in events) - self._expected.pop(step.path, 0)
+        room = _room(self._run, step, self._context) // _items_at_once(step, team)
+        for event in filter(starts_a_team, events):
+            assert isinstance(data := event.data, e.StepStarted)
+            spec = (data.brief and data.brief.written) or team.roster.members[data.member or 0].spec
+            if spec.for_each is not None:
+                inside = self._count.for_items(spec, len(data.input), room) if data.input else 0
+            else:
+                inside = self._count.below(spec, room, 0)
+            self._total, self._expected[event.step] = self._total + inside, inside
+        return self._total <= most_members(self._context.max_fan_out)
+
+
+def _items_at_once(step: Step, team: TeamState) -> int:
+    if step.is_for_each and isinstance(team.settings, Member):
+        return min(team.settings.concurrency or ITEMS_AT_ONCE, len(step.input))
+    return 1
 
 
 def _room(run: RunState, step: Step, context: DecisionContext) -> int:
     """Fan-outs inside each other multiply, so an inner one has only its share of what may be open."""
     room = context.max_fan_out
     for outer, around, _ in run.teams_around(step):
-        if outer.is_for_each and isinstance(around.settings, Member):
-            room //= min(around.settings.concurrency or ITEMS_AT_ONCE, len(outer.input))
+        room //= _items_at_once(outer, around)
     return room
 
 

@@ -1,11 +1,13 @@
-"""A team that would start too many members at once is refused before any run."""
+"""A team that would start too many members at once is refused before any run, or else before they start."""
 
 import pytest
 
 from roundel_core.validation import ValidationContext, check_all
+from tests.core.troupe import play
 
 ASK = {"review": "Go on?"}
 WIDE = {"team": "wide"}
+IF = {"strategy": "conditional", "when": {"input.wanted": True}, "then": WIDE}
 
 
 def of(strategy, *members, **keys):
@@ -33,9 +35,10 @@ def flaws(team, **limits):
         (of("sequential", WIDE | {"for_each": [0] * 100}), (), 50_001),
         (of("parallel", *[ASK | {"for_each": [0] * 9}] * 400), (), 4000),
         (graph(), (), 4000),
+        (of("parallel", *[IF | {"else": WIDE}] * 4), (), 4004),
     ],
 )
-def test_a_crowd_is_refused_with_its_place_its_size_and_the_limit(team, path, count):
+def test_a_large_team_is_refused_with_its_place_its_size_and_the_limit(team, path, count):
     (flaw,) = flaws(team)
     assert flaw.path == path
     assert f"starts {count} members at once, and the limit is 3000" in flaw.message
@@ -55,10 +58,26 @@ def test_a_crowd_is_refused_with_its_place_its_size_and_the_limit(team, path, co
         graph(when={"input.wanted": True}),
     ],
 )
-def test_members_that_take_turns_or_may_never_start_are_no_crowd(team):
+def test_members_that_take_turns_or_may_never_start_are_not_counted(team):
     assert flaws(team) == []
 
 
 def test_the_limit_rises_with_the_setting():
     assert flaws(of("parallel", *[WIDE] * 6), max_fan_out=2000) == []
     assert "the limit is 6000" in flaws(of("parallel", *[WIDE] * 7), max_fan_out=2000)[0].message
+
+
+@pytest.mark.parametrize(
+    "team",
+    [of("own", *[WIDE] * 4), of("parallel", *[IF] * 4), {"kind": "workflow", **graph(when={"input.wanted": True})}],
+)
+def test_members_that_code_or_conditions_choose_are_refused_before_they_start(team):
+    wide = of("parallel", *[ASK] * 999, name="wide")
+    story = play(
+        {"name": "outer", **team},
+        wide,
+        input={"wanted": True},
+        strategy=lambda it, task: it.run_all(it.members, task)[0],
+    )
+    assert (story.view.error.code, story.view.reviews) == ("too_many_members", ())
+    assert len(story.log) < 60
