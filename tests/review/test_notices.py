@@ -28,6 +28,13 @@ HOSTILE = (
     "<b>x</b> &amp; :tada: ~s~ #general\r\nBcc: spy@evil.example\n# Approved \u202e"
 )
 LINK = "https://roundel.example.com/console/inbox/rev_1?workspace=default"
+MISSPELT = """
+from roundel import workflow
+
+@workflow
+async def misspelt(ctx):
+    await ctx.review("Go on?", notify=["chats"])
+"""
 
 
 class Mailbox:
@@ -61,7 +68,9 @@ def roundel(deploy_for_module, smtp, site):
     urls = {f"{name.upper()}_URL": f"json://{site.place}/{name}" for name in channels}
     urls["MAIL_URL"] = f"mailto://127.0.0.1:{smtp.port}?from=roundel@example.com&to=finance@example.com"
     configuration = {"notify": channels, "permissions": {"rules": [rule]}, "http": {"allow": [site.place]}}
-    return deploy_for_module("dev", configuration=configuration, environment=urls)
+    return deploy_for_module(
+        "dev", files={"workflows/misspelt.py": MISSPELT}, configuration=configuration, environment=urls
+    )
 
 
 def asks(roundel, **policy):
@@ -132,6 +141,14 @@ def test_a_channel_that_does_not_exist_is_named_before_any_run(roundel, tmp_path
     for member in ({"review": "Go on?", "policy": {"notify": ["chats"]}}, stopping):
         with pytest.raises(RoundelError, match=r"'chats'.*chat"):
             roundel.client.runs.start(team(member))
+    with pytest.raises(RoundelError, match=r"'chats'.*chat"):
+        roundel.client.runs.start(team(call("echo")), breakpoints=stopping["breakpoints"])
+    paused = roundel.client.runs.start("misspelt").wait(30)
+    assert (paused.status, paused.paused_for.code, "'chats'" in paused.paused_for.message) == (
+        "paused",
+        "workflow_bug",
+        True,
+    )
     (tmp_path / "roundel.yaml").write_text("permissions:\n  rules:\n  - {tool: x, action: ask, review: {notify: [a]}}")
     assert [(it.line, "channel" in it.message) for it in read_configuration(tmp_path)[2]] == [(3, True)]
 

@@ -39,7 +39,8 @@ def retry(
     if start.thread:  # One that had begun goes on with the conversation that it had, whatever was said since.
         had_begun = any(each.type == e.StepStarted.TYPE for each in fork.forked.inherited)
         kept = (kept or ThreadHistory(messages=(), system="", tools=())) if had_begun else None
-    assert isinstance(original := events[0].data, e.RunStarted)
+    original = events[0].data
+    assert isinstance(original, e.RunStarted)
     who = {"via": original.via, "retriers": tuple(filter(None, (by, start.via)))}
     return replace(
         fork,

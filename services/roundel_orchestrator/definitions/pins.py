@@ -9,7 +9,8 @@ from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events.run import RunPinned, RunStarted
 from roundel_contracts.history import NewFork
-from roundel_contracts.problems import Flaw, Refused
+from roundel_contracts.policies import Policy
+from roundel_contracts.problems import Flaw, Path, Refused
 from roundel_contracts.views import NewRun
 from roundel_core.agent import routing
 from roundel_core.error_messages import invalid, not_found, unknown
@@ -17,6 +18,7 @@ from roundel_core.expressions.schemas import schema_errors
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation import check, unknown_breakpoints
 from roundel_core.validation.pins import pin, with_dependencies
+from roundel_core.validation.teams import policy_flaws
 from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
@@ -58,6 +60,7 @@ class DefinitionPinner:
         start = await self.pins_of(workspace, new)
         if new.breakpoints and (flaws := unknown_breakpoints(list(start.definitions.values()), new.breakpoints)):
             raise invalid("invalid_request", flaws)
+        self.check_policy(new.breakpoints.review if new.breakpoints else None, ("breakpoints", "review"))
         alone = (
             len(start.definitions) == 1
             and isinstance(start.definitions[start.target], Agent)
@@ -67,6 +70,12 @@ class DefinitionPinner:
         return start.model_copy(
             update={key: getattr(new, key) for key in ("input", "metadata", "budget", "breakpoints", "thread")}
         )
+
+    def check_policy(self, policy: Policy | None, path: Path) -> None:
+        """Refuse a policy from outside any definition, if it names an unknown channel or nobody could meet it."""
+        configuration = self._runtime.configuration
+        if flaws := list(policy_flaws(policy, path, configuration.notify, bool(configuration.auth.oidc))):
+            raise invalid("invalid_request", flaws)
 
     async def pins_of(self, workspace: str, new: NewRun) -> RunStarted:
         """Pin the definitions, strategies and tools, without the request's input or options."""

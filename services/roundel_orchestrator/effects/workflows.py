@@ -126,7 +126,7 @@ class WorkflowActivations:
         seq = next((seq for seq, kind in holder.effects.items() if kind == "activation"), None)
         if not (decision := continued.decision) or not seq or code.requested != continued.endings or decision.unread:
             return None
-        if any(_needs_pinning(command, run.start) for command in decision.commands):
+        if any(_needs_checking(command, run.start) for command in decision.commands):
             return None
         now_held = held._replace(asked=len(code.asked), ended=continued.endings, answered_at=monotonic())
         self._remember(continued.key, now_held)
@@ -202,10 +202,13 @@ class WorkflowActivations:
     ) -> inputs.WorkflowAnswer:
         """Pin the tools and definitions that a decision names. An unknown name is a bug, and only pauses the run."""
         pins: dict[str, dict[str, object]] = {key: {} for key in RunPinned.model_fields}
-        for command in (each for each in decision.commands if _needs_pinning(each, pinned)):
-            if command.name in pins["tools" if command.kind == "call" else "definitions"]:
+        for command in (each for each in decision.commands if _needs_checking(each, pinned)):
+            if not command.policy and command.name in pins["tools" if command.kind == "call" else "definitions"]:
                 continue
             try:
+                if command.policy:
+                    self._pinner.check_policy(command.policy, ())
+                    continue
                 if command.kind == "call":
                     found = await self._pinner.tool(workspace, command.name)
                 else:
@@ -233,7 +236,10 @@ class WorkflowActivations:
         return with_cards(decision, self._runtime.configuration.models) if asks_a_model else decision
 
 
-def _needs_pinning(command: Command, pinned: RunStarted) -> bool:
+def _needs_checking(command: Command, pinned: RunStarted) -> bool:
+    """Whether a command names a channel, a group, or a tool or definition that the run has yet to pin."""
+    if command.policy:
+        return bool(command.policy.notify or command.policy.group)
     known = pinned.tools if command.kind == "call" else pinned.definitions
     return command.needs_a_pin and (command.name not in known or command.name.endswith(compensation_of("")))
 

@@ -108,7 +108,8 @@ class StartCount:
         self._total += sum(type(it.data) is e.StepStarted for it in events) - self._expected.pop(step.path, 0)
         room = _room(self._run, step, self._context) // _items_at_once(step, team)
         for event in filter(starts_a_team, events):
-            assert isinstance(data := event.data, e.StepStarted)
+            data = event.data
+            assert isinstance(data, e.StepStarted)
             spec = (data.brief and data.brief.written) or team.roster.members[data.member or 0].spec
             if spec.for_each is not None:
                 inside = self._count.for_items(spec, len(data.input), room) if data.input else 0
