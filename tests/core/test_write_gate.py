@@ -373,7 +373,7 @@ def test_a_rejection_stands_in_the_others_way_while_its_member_is_asked_again(or
 def test_a_fork_asks_about_an_erased_runs_write_only_if_it_has_no_copy_of_it():
     parent = given(team(REVIEW, pay(), pay("bob")))
     early = fork_of(parent, 1)
-    parent.when(decided("approve"), returns("pay"))
+    parent.when(decided("approve"), seconds_pass(1), returns("pay"))
     late = fork_of(parent, len(parent.log))
     early.run.relatives = late.run.relatives = Relatives(map(erased, parent.run.ledger.calls_of(parent.run.id)[:1]))
     early.when(decided("approve"), is_allowed("pay"))
