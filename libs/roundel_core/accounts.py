@@ -1,4 +1,4 @@
-"""The books of one budget: what it allows, what is spent and what is set aside."""
+"""The account of one budget: its limits, what is spent and what is reserved."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,21 +12,21 @@ class BudgetAccount:
     name: str
     """The path of the step whose budget it is; empty for the run's."""
     step: str
-    """The step that stops if it runs out."""
+    """The path of the step that is stopped when the budget runs out."""
     budget: Budget
     is_timeout: bool = False
-    """It is only the time that one attempt of a sub-agent has."""
+    """True if the account only enforces the timeout of one attempt of a sub-agent."""
     limits: dict[Measure, float] = field(init=False)
-    """With top-ups."""
+    """The limit for each measure, including top-ups."""
     spent: defaultdict[Measure, float] = field(default_factory=lambda: defaultdict(float))
     reservations: dict[int, Reservation] = field(default_factory=dict)
     held: dict[str, None] = field(default_factory=dict)
-    """The steps that wait for it, in the order in which they came."""
+    """The paths of the steps that wait for this budget, in order of arrival."""
     review: str | None = None
-    """The top-up that it waits for."""
+    """The id of the pending top-up review."""
     refused: bool = False
     busy: set[str] = field(default_factory=set)
-    """The steps inside it that are at work. Its clock runs while there are any."""
+    """The paths of the steps that are working under this budget. Its clock runs while there are any."""
     since: Instant | None = None
 
     def __post_init__(self) -> None:
@@ -45,7 +45,7 @@ class BudgetAccount:
 
     @property
     def due(self) -> Instant | None:
-        """When its time runs out, if that stops calls that are open. One that asks for more lets them end."""
+        """When the budget's seconds run out. None with `on_limit: ask`, which lets open calls finish."""
         if self.since is None or "seconds" not in self.limits or self.budget.on_limit == "ask":
             return None
         return later(self.since, self.limits["seconds"] - self.spent["seconds"])

@@ -11,7 +11,7 @@ class Breaker:
     def __init__(self, config: BreakerConfig) -> None:
         self._config = config
         self._streak = 0
-        """Of failures while it is closed, and of successes while it is not."""
+        """Consecutive failures while the breaker is closed, and otherwise consecutive successes."""
         self._opened_at: float | None = None
         self._probing = False
 
@@ -21,19 +21,19 @@ class Breaker:
         return "open" if now < self._opened_at + self._config.seconds else "half_open"
 
     def opens_in(self, now: float) -> float:
-        """The seconds until it lets a call through."""
+        """Return the seconds until the breaker lets a call through."""
         return 0 if self._opened_at is None else max(0, self._opened_at + self._config.seconds - now)
 
     def admits(self, now: float) -> bool:
         return self.state(now) != "open" and not self._probing
 
     def begin(self) -> bool:
-        """A call that it admits begins. Give `end` the result, which says whether that call is the probe."""
+        """Record that an admitted call begins. Returns whether it is the probe; pass that to `end`."""
         self._probing = self._opened_at is not None
         return self._probing
 
     def end(self, probe: bool, worked: bool | None, now: float) -> None:
-        """`worked` is None for a call that shows nothing either way, such as one that was cancelled."""
+        """Record a call's outcome. `worked` is None if it proves nothing, as when the call was cancelled."""
         self._probing &= not probe
         if worked is None or (self._opened_at is not None and not probe):
             return

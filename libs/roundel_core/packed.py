@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Packed(Generic[T]):
-    """In a contract's JSON field, it is written as its value."""
+    """A large value, stored as shared pieces. It serialises as the value itself."""
 
     pieces: tuple[bytes, ...] = field(repr=False)
     decode: Callable[[bytes], T]
@@ -28,7 +28,7 @@ class Packed(Generic[T]):
 
 
 class Unpacked(Generic[T]):
-    """The attribute `NAME`: the value in the field `held_NAME`, which may be `Packed`."""
+    """A descriptor for the attribute `NAME`, which unpacks the field `held_NAME` if that is `Packed`."""
 
     def __init__(self, *, mutable: bool = False) -> None:
         """A `mutable` value stays unpacked once it has been read, so that changes to it last."""

@@ -1,1 +1,1 @@
-"""The inbox of questions for people. It takes their votes, keeps time, and sends each run one verdict."""
+"""The review service: the inbox of questions for people. It counts votes, expires reviews, and sends verdicts."""

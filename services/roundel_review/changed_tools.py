@@ -24,7 +24,7 @@ class ChangedTools:
         self._asked_at = -_FRESH_SECONDS
 
     async def marked(self, workspace: str, *reviews: Review) -> tuple[Review, ...]:
-        """The reviews as people see them. None is marked on an old list of tools, or if a service gives no list."""
+        """Mark the reviews whose call cannot run. None is marked on a stale list of tools, or without a list."""
         calls = [it for it in reviews if it.status == "pending" and _call_in(it)]
         fresh = self._tools if monotonic() - self._asked_at < _FRESH_SECONDS else {}
         if not any(_obstacle(each, fresh) for each in calls):

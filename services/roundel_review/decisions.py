@@ -42,7 +42,7 @@ class ReviewService:
         return page.model_copy(update={"items": await self._changed_tools.marked(query.workspace, *page.items)})
 
     async def _waiting_for(self, voter: Caller, query: ListReviews) -> Page[Review]:
-        """It looks through so many pages of pending reviews, and ends at the first that has any for the voter."""
+        """Return the first page of pending reviews that this voter may decide, searching a bounded number of pages."""
         query = query.model_copy(update={"status": query.status or "pending"})
         for _ in range(_PAGES_LOOKED_THROUGH):
             page = await self._inbox.list(query)
@@ -76,24 +76,24 @@ class ReviewService:
             raise votes.closed(review)
         return review
 
-    async def keep_time(self) -> None:
+    async def expire_overdue(self) -> None:
         await self._inbox.projection.catch_up()
         for which in await self._inbox.overdue(now()):
             await self._expire(which)
 
     async def send_unsent(self) -> None:
-        """A verdict is sent until the run's own stream says that it was applied, or is moot."""
+        """Send each verdict again until the run's own stream shows it as applied or withdrawn."""
         await self._inbox.projection.catch_up()
         await asyncio.gather(*map(self._send, await self._inbox.unsent()))
 
     async def catch_up(self) -> PendingWork:
-        """For a test's clock: expire what is due, and tell the runs."""
-        await self.keep_time()
+        """Expire what is due and send the verdicts, for a test's clock."""
+        await self.expire_overdue()
         await self.send_unsent()
         return PendingWork([each.id for each in await self._inbox.unsent()], await self._inbox.next_expiry())
 
     def is_busy(self) -> bool:
-        """A vote is not waited for: one that races its review's expiry has one outcome, as ever."""
+        """Return False: a test's clock need not wait for a vote, which has one outcome even if it races an expiry."""
         return False
 
     async def _was_cast(self, key: StreamKey) -> bool:
@@ -118,7 +118,7 @@ class ReviewService:
                     await self._trace(review)
 
     async def _trace(self, review: Review) -> None:
-        """In the run's trace, for as long as it waited, with a link to the request that decided it."""
+        """Add a span for the review's wait to the run's trace, linked to the request that decided it."""
         for first in await self._runtime.log.read_each([(review.run, 1)]):
             above = tracing.step_traceparent(first.traceparent, review.run, review.step)
             span = Span(
@@ -137,7 +137,7 @@ class ReviewService:
 
 
 def _key(command: DecideReview) -> StreamKey | None:
-    """One voter's, on one review, so that nobody's vote can pass for another's."""
+    """Scope a vote's idempotency key to its voter and review, so that no vote can pass for another's."""
     if command.idempotency_key is None:
         return None
     scope = digest(["vote", command.id, command.caller.principal, command.caller.via, command.idempotency_key])

@@ -85,7 +85,7 @@ class InboxRow:
     unsent: bool = False
 
     def take(self, data: Payload) -> None:
-        """The run's stream has the last word: it may withdraw a review that was decided here."""
+        """Apply an event. The run's stream has the last word: it may withdraw a review that was decided here."""
         if isinstance(data, ReviewVoted):
             self.review = with_vote(self.review, data) if self.review.status == "pending" else self.review
         elif isinstance(data, InboxDecided):
@@ -98,7 +98,7 @@ class InboxRow:
 
 
 def readable(records: list[Record]) -> Iterator[tuple[Record, Payload]]:
-    """A damaged event costs its own review, and must not hold up all others. Passing over one approves nothing."""
+    """Yield the records that can be decoded. A damaged one must not block others, and skipping approves nothing."""
     for record in records:
         try:
             if record.payload is not None:
@@ -138,7 +138,7 @@ async def _apply(notices: Notices, connection: Connection, records: list[Record]
 
 
 class MissedReviews:
-    """Follows behind the inbox, and looks whether each review that was requested has its row."""
+    """Adds the reviews that an older replica skipped as unreadable during an upgrade. It trails the inbox."""
 
     def __init__(self, log: Log, inbox: Inbox) -> None:
         self._log = log

@@ -37,7 +37,7 @@ class Notice(NamedTuple):
 
 
 def notice_of(review: Review, link: str, *, is_reminder: bool) -> Notice:
-    """The link comes before the details, since some services cut a message off at 1,000 characters."""
+    """Write a notice in Markdown. The link precedes the details, since some services cut at 1,000 characters."""
     policy, deadline = review.policy, review.expires_at
     until = f"{deadline:%Y-%m-%d %H:%M} UTC, when it will {policy.on_timeout}" if deadline else "no time limit"
     subject = review.context.get("tool") or review.step
@@ -56,7 +56,7 @@ def notice_of(review: Review, link: str, *, is_reminder: bool) -> Notice:
 
 
 def inert(text: str, most: int) -> str:
-    """One line, with look-alikes in the place of markup. No escape would do: each service has its own, or none."""
+    """Put untrusted text on one line, with look-alikes for markup. Escapes differ between services."""
     line = " ".join("".join(each if each.isprintable() else " " for each in shorten(text, most)).split())
     line = _MARKUP.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), line)
     return _DOT_OF_A_DOMAIN.sub("\N{ONE DOT LEADER}", line)
@@ -65,7 +65,7 @@ def inert(text: str, most: int) -> str:
 SQL = statements(__file__)
 
 MAX_REMINDERS = 20
-"""Of one review, to one channel."""
+"""The most reminders of one review to one channel."""
 
 _SEND_SECONDS = 15
 _CHANNELS_AT_ONCE = 32
@@ -76,7 +76,7 @@ logger = structlog.get_logger()
 
 
 class Notices:
-    """A notice is delivered at least once: after a crash in the middle of an attempt, it is sent again."""
+    """Delivers notices at least once: after a crash during an attempt, the notice is sent again."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -108,7 +108,7 @@ class Notices:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def _send_all(self, channel: str) -> None:
-        """Until one fails. That one then backs off, so a notice that is always refused holds up no other."""
+        """Send a channel's due notices until one fails. That one backs off, so that it holds up no other."""
         held_for = _SEND_SECONDS + self._runtime.settings.lease_seconds
         try:
             while not self._runtime.draining.is_set():
@@ -132,7 +132,7 @@ class Notices:
         return not error
 
     async def _deliver(self, name: str, workspace: str, notice: Notice) -> str | None:
-        """Why the notice was not delivered, if it was not."""
+        """Deliver a notice to a channel. Returns the error, if any."""
         channel = self._runtime.configuration.notify.get(name)
         if channel is None or not channel.serves(workspace):
             return f"roundel.yaml has no channel {name} under `notify` for the workspace {workspace}."
@@ -142,7 +142,7 @@ class Notices:
 
 
 def send(url: str, variable: str, notice: Notice) -> str | None:
-    """Why the notice was not delivered to the Apprise URL, which is the variable's value, if it was not."""
+    """Send a notice to an Apprise URL, which came from `variable`. Returns the error, if any."""
     import apprise  # It takes a second to load, and many deployments have no channel.
 
     apprise.logger.propagate = False  # Its lines can quote a part of the URL, which is a secret.

@@ -28,7 +28,9 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     }
     async with (
         runtime.answering("review", handlers),
-        periodically((0.5, reviews.keep_time), (0.5, reviews.send_unsent), (0.5, notices.send_due), (5, inbox.measure)),
+        periodically(
+            (0.5, reviews.expire_overdue), (0.5, reviews.send_unsent), (0.5, notices.send_due), (5, inbox.measure)
+        ),
         periodically((2, MissedReviews(runtime.log, inbox).look)),
         forgetting(runtime, "review", inbox.forget),
     ):

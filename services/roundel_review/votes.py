@@ -1,4 +1,4 @@
-"""The review's decider: what a vote, or the passing of time, makes of a review. Pure."""
+"""The review's decider: pure functions that apply a vote or an expiry to a review."""
 
 from roundel_contracts.access import OIDC, RANK, Caller, normalize_principal, person_key
 from roundel_contracts.base import Instant, Json, later
@@ -14,11 +14,11 @@ from roundel_core.review_policies import subject_key
 from roundel_values.json_values import digest
 
 MAX_VOTES = 1000
-"""In one review's stream, edits and all."""
+"""The most votes in one review's stream, including edits."""
 
 
 def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Payload]:
-    """Raises `Refused` if the vote cannot count. One that comes too late gives the expiry instead."""
+    """Return the events for a vote, or the expiry if it is too late. Raises `Refused` if the vote cannot count."""
     if review.status != "pending":
         raise closed(review)
     if expiry := expire(review, now):
@@ -77,7 +77,7 @@ def waits_for(review: Review, voter: Caller) -> bool:
 
 
 def with_vote(review: Review, voted: ReviewVoted) -> Review:
-    """An edit changes what is asked, and so voids the votes before it."""
+    """Add a vote to a review. An edit changes what is asked, and so voids the earlier votes."""
     cast = Vote(**{name: getattr(voted, name) for name in Vote.model_fields})
     if voted.digest == review.digest:
         others = [each for each in review.votes if not _replaces(cast, each)]
@@ -98,7 +98,7 @@ def with_vote(review: Review, voted: ReviewVoted) -> Review:
 
 
 def expire(review: Review, now: Instant) -> list[Payload]:
-    """Silence approves only what nobody has objected to."""
+    """Return a review's expiry, if it is due. Expiry approves only if nobody has objected or edited."""
     if review.status != "pending" or review.expires_at is None or now < review.expires_at:
         return []
     objected = review.asked_digest or any(each.decision != "approve" for each in review.votes)
@@ -133,7 +133,7 @@ def _side(vote: Vote) -> str:
 
 
 def _replaces(vote: Vote, earlier: Vote) -> bool:
-    """A voter may change their own vote. A person's own also takes the place of one by a key in their name."""
+    """Whether a vote replaces an earlier one: the same voter's, or a key's in the name of a signed-in voter."""
     same = normalize_principal if earlier.subject else person_key
     return same(earlier.principal) == same(vote.principal)
 

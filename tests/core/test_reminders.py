@@ -53,5 +53,5 @@ def test_the_most_severe_comes_first_and_a_rule_that_raises_is_passed_over():
         "broken": lambda seen: 1 / 0,
         "grave": lambda seen: Note("critical", "Grave"),
     }
-    story = given(agent(), reminders=RULES | rules, complain=lambda what, error: complaints.append(what))
+    story = given(agent(), reminders=RULES | rules, on_error=lambda what, error: complaints.append(what))
     assert (notes(story), complaints) == ([("grave", "critical"), ("mild", "info")], ["reminder broken"])

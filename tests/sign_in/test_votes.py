@@ -11,7 +11,7 @@ from roundel_contracts.events.workspace import InboxDecided
 from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Refused
 from roundel_contracts.reviews import Ballot, Review, Verdict, Vote
-from roundel_core.effects.review import is_sound
+from roundel_core.effects.review import is_valid_verdict
 from roundel_core.review_policies import strictest
 from roundel_review import votes
 
@@ -38,7 +38,7 @@ def after(review, *voters, decision="approve"):
     for voter in voters:
         events = votes.vote(review, Ballot(decision=decision), voter, NOW)
         if isinstance(events[-1], InboxDecided):
-            assert is_sound(review, events[-1])
+            assert is_valid_verdict(review, events[-1])
             return events[-1]
         review = votes.with_vote(review, events[0])
     return review
@@ -52,7 +52,7 @@ def refusal(review, *voters, **options):
 
 def is_enough(review, *principals):
     votes = tuple(Vote(principal=each, decision="approve", at=NOW) for each in principals)
-    return is_sound(review, Verdict(id=review.id, digest=review.digest, decision="approve", votes=votes))
+    return is_valid_verdict(review, Verdict(id=review.id, digest=review.digest, decision="approve", votes=votes))
 
 
 def test_a_vote_records_the_issuer_the_subject_and_only_the_groups_that_were_asked_for():

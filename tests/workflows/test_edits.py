@@ -9,7 +9,7 @@ import pytest
 
 from roundel.workflows.source import keeps_original
 from roundel_contracts.earlier_calls import EarlierCall
-from roundel_core.kernel.workflow_state import Edit
+from roundel_core.kernel.workflow_state import WorkflowEdit
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ from roundel_core.kernel.workflow_state import Edit
 def test_which_writes_may_undo_an_edit(before, after, reaches_the_code, tool, argument, asks):
     about = dict.fromkeys(("run", "effect", "key", "step"), "")
     told = EarlierCall(**about, tool="pay", arguments=(before, after), sent=False, outcome="edited")
-    assert Edit.of(told, reaches_the_code=reaches_the_code).may_be_undone_by(tool, {"it": argument}) == asks
+    assert WorkflowEdit.of(told, reaches_the_code=reaches_the_code).may_be_undone_by(tool, {"it": argument}) == asks
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""What an agent is made of, apart from any run: its conversation, wording, reminders and choice of model."""
+"""The parts of an agent that need no run: its conversation, prompts, reminders and choice of model."""

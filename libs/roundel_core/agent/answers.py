@@ -1,4 +1,4 @@
-"""What an answer holds besides its text: a JSON value, and a confidence."""
+"""Extracts a JSON value or a confidence from a model's answer."""
 
 import re
 
@@ -10,7 +10,7 @@ _CONFIDENCE = re.compile(r"(?:^|\n)\W{0,4}confidence[\s:=*_]{1,6}([0-9]*\.?[0-9]
 
 
 def value_of(answer: str) -> Json:
-    """Models like to put their JSON in a code fence. Raises `BadValue`."""
+    """Parse an answer as JSON, with or without a code fence around it. Raises `BadValue`."""
     try:
         return parse(answer.strip())
     except BadValue:
@@ -20,7 +20,7 @@ def value_of(answer: str) -> Json:
 
 
 def json_in(output: Json) -> Json:
-    """The value that a text holds, if all of it is JSON: what it merely quotes is not its word. Else, as it is."""
+    """Parse an output that is JSON as a whole, and return any other as it is. JSON that it only quotes is ignored."""
     if not isinstance(output, str) or not output.lstrip().startswith(("{", "[", '"', "```")):
         return output
     if output.lstrip().startswith("`") and not output.rstrip().endswith("```"):
@@ -32,7 +32,7 @@ def json_in(output: Json) -> Json:
 
 
 def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
-    """What is wrong with an answer, in words for the model."""
+    """Explain to the model why its answer does not fit the schema. None if it fits."""
     try:
         return " ".join(map(str, schema_errors(value_of(answer), schema))) or None
     except BadValue as error:
@@ -40,7 +40,7 @@ def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
 
 
 def confidence_of(output: Json) -> float | None:
-    """The `confidence` of an object, or a text's last line that gives one. Only a number from 0 to 1 is one."""
+    """Return an object's `confidence`, or that on a text's last line, if it is a number from 0 to 1."""
     if isinstance(output, str) and (said := _CONFIDENCE.search(output.strip()[-200:])):
         given: Json = float(said[1]) / (100 if said[2] else 1)
     else:

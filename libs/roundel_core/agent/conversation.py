@@ -1,4 +1,4 @@
-"""An agent's messages, and how large they are. It is only ever added to, until it is compressed."""
+"""An agent's conversation, its size, and the history that it starts with. It only grows until it is compressed."""
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,10 +25,10 @@ from roundel_values.binary import without_base64
 from roundel_values.json_values import as_text
 
 BYTES_A_TOKEN = 4
-"""Until a provider has counted."""
+"""The assumed size of a token, until a provider has reported a count."""
 
-_TELLING_BYTES = 4000
-"""The count of a shorter prompt is mostly the provider's own additions."""
+_MIN_COUNTED_BYTES = 4000
+"""The token count of a shorter prompt is mostly provider overhead, and says little about bytes per token."""
 _FRAME_BYTES = 16
 
 
@@ -47,7 +47,7 @@ class History(NamedTuple):
     turns: tuple[Turn, ...] = ()
     """The client's whole history, if the run's start has only a part of it."""
     missing: str | None = None
-    """The earlier run whose turns it lacks, since that is erased or was not imported."""
+    """The id of an earlier run whose turns are missing, because it was erased or never imported."""
 
     @classmethod
     def of(cls, kept: ThreadHistory | None) -> "History":
@@ -58,8 +58,8 @@ class History(NamedTuple):
         return kept if self.messages or self.turns else None
 
 
-class Count(NamedTuple):
-    """What a model said that the first so many bytes came to."""
+class TokenCount(NamedTuple):
+    """A provider's token count for the first `bytes` of a conversation."""
 
     model: str = ""
     bytes: int = 0
@@ -81,43 +81,43 @@ class Conversation:
     said: list[Message] = field(default_factory=list)
     """This run's own messages, as they were before any compression."""
     authors: dict[int, Author] = field(default_factory=dict)
-    """Of the messages that were put in between, by their place in `said`."""
+    """The authors of injected messages, by index in `said`."""
     inherited: int = 0
-    """How many of the first messages are from earlier runs, or come before those."""
+    """How many leading messages come from earlier runs of the thread, or summarise those."""
     fixed: int = 0
     size: int = 0
-    """In bytes. `fixed` is the preamble's part of it."""
+    """The conversation's size in bytes, of which the preamble takes `fixed`."""
     reasoning: int = 0
     """The bytes of opaque fields. A provider may bill them when they come back, until it has counted them."""
     has_images: bool = False
     """True if a message has an image or a PDF, which only a model with vision takes."""
     has_attachments: bool = False
-    counted: Count = field(default_factory=Count)
+    counted: TokenCount = field(default_factory=TokenCount)
     bytes_a_token: float = BYTES_A_TOKEN
 
     @classmethod
     def begin(cls, preamble: Preamble, history: History, task: UserMessage) -> "Conversation":
         conversation = cls(history.preamble, task, list(history.messages), inherited=len(history.messages))
-        conversation.go_on_under(preamble)
+        conversation.set_preamble(preamble)
         conversation.add(task)
         return conversation
 
-    def go_on_under(self, preamble: Preamble) -> None:
+    def set_preamble(self, preamble: Preamble) -> None:
         same, self.preamble = preamble == self.preamble, preamble
         self.fixed = weight(preamble.system) + sum(len(tool.to_bytes()) for tool in preamble.tools)
         self._replace([message if same else _unbound(message) for message in self.messages])
-        self.counted = self.counted if same else Count()
+        self.counted = self.counted if same else TokenCount()
 
     @property
     def tokens(self) -> int:
-        """An estimate, of all that a request would hold."""
+        """The estimated number of tokens in a request for this conversation."""
         estimate = self.counted.tokens + (self.size - self.counted.bytes) / self.bytes_a_token
         estimate += 0 if self.counted.model else self.reasoning / BYTES_A_TOKEN
         return int(max(estimate, self.size / BYTES_A_TOKEN)) + 1
 
     def most_tokens(self, model: ModelCard) -> int:
-        """No tokenizer makes more than one token of a byte. A PDF of unknown length may fill the window."""
-        known = self.counted if self.counted.model == model.name else Count()
+        """Return an upper bound on tokens: one for each uncounted byte. A PDF of unknown length may fill the window."""
+        known = self.counted if self.counted.model == model.name else TokenCount()
         most = known.tokens + self.size - known.bytes + (0 if known.model else self.reasoning)
         if not self.has_attachments:
             return most
@@ -135,20 +135,20 @@ class Conversation:
         elif message.attachments or (message.role == "user" and message.images):
             self._note_attachments(message)
 
-    def put_in(self, message: UserMessage, source: MessageSource, sent_by: str | None = None) -> None:
-        """Add a message that the model gets as the user's, though it is no part of the input."""
+    def inject(self, message: UserMessage, source: MessageSource, sent_by: str | None = None) -> None:
+        """Add a user message that is not part of the input, such as a reminder or a steering message."""
         self.authors[len(self.said)] = Author(source, sent_by)
         self.add(message)
 
     def count(self, model: str, tokens: int) -> None:
-        self.counted = Count(model, self.size, tokens)
+        self.counted = TokenCount(model, self.size, tokens)
         self.bytes_a_token = min(
-            BYTES_A_TOKEN, max(BYTES_A_TOKEN / 2 if self.size < _TELLING_BYTES else 1, self.size / tokens)
+            BYTES_A_TOKEN, max(BYTES_A_TOKEN / 2 if self.size < _MIN_COUNTED_BYTES else 1, self.size / tokens)
         )
 
     def compress(self, compressed: e.ContextCompressed) -> None:
         self._replace(self.after(compressed))
-        self.inherited, self.counted = compressed.inherited, Count()
+        self.inherited, self.counted = compressed.inherited, TokenCount()
 
     def after(self, compressed: e.ContextCompressed) -> list[Message]:
         kept = [_unbound(message) for message in self.messages[max(0, len(self.messages) - compressed.kept) :]]
@@ -188,7 +188,7 @@ def _reasoning_in(message: Message) -> int:
 
 
 def clip(message: Message, most: int) -> Message:
-    """What a person said is never cut."""
+    """Shorten a model's or a tool's message to about `most` bytes. A user's message is never cut."""
     if isinstance(message, UserMessage):
         return message
     text = prompts.clipped(message.text, most)
@@ -209,7 +209,7 @@ def _clip_call(call: ToolCall, most: int) -> ToolCall:
 
 
 def _unbound(message: Message) -> Message:
-    """Without reasoning that was signed together with all before it, since that has changed."""
+    """Drop a message's reasoning if its signature covers the earlier messages, which have changed."""
     bound = isinstance(message, AssistantMessage) and message.opaque and message.opaque.bound
     return message.model_copy(update={"opaque": None}) if bound else message
 
@@ -218,7 +218,7 @@ _NO_RESULT = "The result of this call is not known. It may have taken effect."
 
 
 def history_before(start: RunStarted, of_thread: History, tools: Container[str] = ()) -> History:
-    """A client's history takes the place of the thread's messages. The thread's failed runs still count."""
+    """Return the history that a run starts with. A client's replaces the thread's messages, but not its failed runs."""
     if start.history is None:
         return of_thread
     messages = list(_messages(of_thread.turns or start.history, tools))
@@ -228,7 +228,7 @@ def history_before(start: RunStarted, of_thread: History, tools: Container[str] 
 
 
 def _messages(turns: Sequence[Turn], tools: Container[str]) -> Iterator[Message]:
-    """Providers want each call's result straight after it, no id twice, and no call of a tool that is not offered."""
+    """Convert a client's turns. Providers need each result right after its call, unique ids, and only offered tools."""
     results = _results(turns)
     for nth, turn in enumerate(turns):
         if turn["role"] == "user" and turn["content"] != "":
@@ -249,7 +249,7 @@ def _messages(turns: Sequence[Turn], tools: Container[str]) -> Iterator[Message]
 
 
 def _results(turns: Sequence[Turn]) -> dict[tuple[int, str], str]:
-    """By the turn that made each call, and the call's id."""
+    """Index tool results by the turn that made the call, and the call's id."""
     results: dict[tuple[int, str], str] = {}
     made_in: dict[str, int] = {}
     for nth, turn in enumerate(turns):

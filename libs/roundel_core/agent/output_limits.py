@@ -8,7 +8,7 @@ from roundel_core.agent.routing import OUTPUT_LIMIT, REFUSED, Model
 from roundel_core.agent.state import AgentState
 
 SAFE = 4096
-"""Every server takes a limit of so many."""
+"""An output limit that every server accepts."""
 USUAL = 16_384
 
 _LEAST = 256
@@ -17,7 +17,7 @@ _MOST = 131_072
 
 
 def first(model: Model, *, needed: bool) -> int | None:
-    """The limit of a first try. With `needed`, there is always one."""
+    """Return the output limit for a first try. With `needed` it is never None."""
     card = model.card
     if model.config.max_output_tokens:
         return model.config.max_output_tokens
@@ -32,12 +32,12 @@ def first(model: Model, *, needed: bool) -> int | None:
 
 
 def least(model: Model) -> int:
-    """A budget that cannot pay for so many tokens pays for no call. Anthropic refuses a limit within its thinking's."""
+    """Return the lowest useful output limit. Anthropic refuses one that is within the thinking budget."""
     return _thinking(model) + _LEAST
 
 
 def for_a_turn(agent: AgentState, model: Model, *, needed: bool) -> int | None:
-    """The limit of the next try, after what became of the turn's earlier ones."""
+    """Return the output limit for the next try, given how the turn's earlier tries failed."""
     limit, codes = first(model, needed=needed), _codes(agent, model)
     if limit and not model.config.max_output_tokens:
         if REFUSED in codes:
@@ -80,7 +80,7 @@ def was_high(agent: AgentState) -> bool:
 
 
 def _sent(agent: AgentState, model: Model) -> int:
-    """The limit of the latest request, if that went to this model. Otherwise 0."""
+    """Return the output limit of the latest request if it went to this model, and otherwise 0."""
     same = agent.request and agent.request.model == model.card.name
     return (agent.settings.max_output_tokens or 0) if same and agent.settings else 0
 

@@ -55,7 +55,7 @@ def text_of(item: Json) -> Json:
 
 
 def output_of(value: Json) -> Piece:
-    """Of an earlier step, whose output may be a tool's result."""
+    """Convert an earlier step's output, which may be a tool's result and so hold long ids."""
     return piece_of(value, LONGEST_ID)
 
 
@@ -80,7 +80,7 @@ def piece_of(value: Json, bare: int = LONGEST_TOKEN) -> Piece:
 
 
 def result_of(value: Json) -> Piece:
-    """Of what a tool gave, whose text may be any file's or page's. Only attachments and whole references count."""
+    """Convert a tool's result. Its text is untrusted, so only attachments and whole references become files."""
     text = as_text(value)
     bare = [_at(url) for url in bare_urls_in(value) if not is_data_url(url)] if SCHEME in text else []
     may_hold_one = not isinstance(value, str) and _MAY_HOLD_ONE.search(text)
@@ -102,7 +102,7 @@ def joined(pieces: Iterable[Piece]) -> Piece:
 
 
 def weight_of(attachment: Attachment) -> int:
-    """As bytes of text. The length of a PDF that is not stored is not known until a provider has counted it."""
+    """Return an attachment's size as bytes of text. A PDF that is not stored counts as one page."""
     stored = AttachmentRef.from_url(attachment.url)
     if attachment.form == "text":
         return len(attachment.label) + (stored.size if stored else len(attachment.url))

@@ -1,4 +1,4 @@
-"""What Roundel says to a model. Prompts are rebuilt from the log with these, so the wording must never change."""
+"""The text that Roundel sends to models. Prompts are rebuilt from the log, so the wording must never change."""
 
 import re
 from collections.abc import Sequence
@@ -25,8 +25,8 @@ task_overview, key_decisions, progress, blockers, open_items, context, next_step
 and topics, a list of at most {topics} short phrases."""
 
 
-class Earlier(NamedTuple):
-    """A step whose end the agent is told of."""
+class EarlierOutcome(NamedTuple):
+    """The outcome of an earlier step, as an agent's first message reports it."""
 
     key: str
     output: Json
@@ -67,9 +67,14 @@ def with_roster(task: ToolSpec, agents: Sequence[Agent]) -> ToolSpec:
 
 
 def opening(
-    input: Json, earlier: Sequence[Earlier], note: str = "", first: tuple[Attachment, ...] = (), *, attach: bool = True
+    input: Json,
+    earlier: Sequence[EarlierOutcome],
+    note: str = "",
+    first: tuple[Attachment, ...] = (),
+    *,
+    attach: bool = True,
 ) -> UserMessage:
-    """`first` are attachments that come before all else."""
+    """Build an agent's first message from its input, earlier outputs and a note. `first` is attached first."""
     piece_of, output_of = (parts.piece_of, parts.output_of) if attach else (_plain, _plain)
     images: tuple[str, ...] = ()
     pieces = [Piece("", first)]
@@ -148,7 +153,7 @@ def reminder(issued: e.ReminderIssued) -> UserMessage:
 
 
 def unfinished(said: Sequence[Message], status: str, writes: Sequence[str]) -> tuple[Message, ...]:
-    """In the place of a run that gave no answer. Results are left out, since one of them may be why."""
+    """Build the note that stands for a failed or cancelled run. It omits results, since one may be the cause."""
     calls = [call for message in said if isinstance(message, AssistantMessage) for call in message.tool_calls]
     results = [message for message in said if isinstance(message, ToolMessage)]
     made = [
@@ -178,7 +183,7 @@ def summary(compressed: e.ContextCompressed, task: UserMessage) -> UserMessage:
 
 
 def clipped(text: str, most: int) -> str:
-    """Its start and its end, in at most so many bytes if that leaves room to say so."""
+    """Cut the middle out of a text so that it has at most `most` bytes, if that leaves room for the marker."""
     content = text.encode()
     if len(content) <= most:
         return text
@@ -193,7 +198,7 @@ def _plain(value: Json) -> Piece:
 
 
 def _is_text_and_images(content: Json, attach: bool) -> bool:
-    """Whether it is a list whose only attachments are images that are not stored. Those have no labels or places."""
+    """Whether content is a list whose only attachments are inline or remote images, which need no labels."""
     if not isinstance(content, list) or not any(map(_is_image, content)):
         return False
     return not attach or all(map(_is_image, filter(is_attachment, content)))

@@ -14,7 +14,7 @@ _NOTE_CHARS = 2000
 
 
 class Situation(NamedTuple):
-    """A rule reads this, and must change none of it."""
+    """What a reminder rule can see of an agent. The rule must not change any of it."""
 
     mind: AgentState
     """The agent's state, such as how many `operations` it has made."""
@@ -27,11 +27,11 @@ class Note(NamedTuple):
     severity: e.Severity
     text: str
     key: str = ""
-    """What it is about. A rule's note is added only if its key or severity differs from the last one's."""
+    """The note's subject. A rule's note is added only if its key or severity differs from the last one's."""
 
 
 Rule: TypeAlias = Callable[..., Note | None]
-"""Takes a `Situation`, and the agent's settings for it as keywords. More are added under `roundel.reminders`."""
+"""A reminder rule: takes a `Situation`, and the agent's settings as keywords. Entry point: `roundel.reminders`."""
 
 
 def context(seen: Situation, above: float = 0.87) -> Note | None:
@@ -87,9 +87,9 @@ OPT_IN = frozenset({"old_todos"})
 
 
 def due(
-    seen: Situation, rules: Mapping[str, Rule], complain: Callable[[str, Exception], None]
+    seen: Situation, rules: Mapping[str, Rule], on_error: Callable[[str, Exception], None]
 ) -> list[e.ReminderIssued]:
-    """Most severe first."""
+    """Apply the rules to an agent, and return the new reminders, most severe first."""
     issued, chosen = [], seen.mind.definition.reminders
     for name, rule in rules.items():
         settings = chosen.get(name, name not in OPT_IN)
@@ -101,5 +101,5 @@ def due(
                 text = clean_text(note.text)[:_NOTE_CHARS]
                 issued.append(e.ReminderIssued(rule=name, severity=note.severity, text=text, key=key))
         except Exception as error:
-            complain(f"reminder {name}", error)
+            on_error(f"reminder {name}", error)
     return sorted(issued, key=lambda each: _BY_SEVERITY.index(each.severity)) if issued else issued

@@ -21,10 +21,10 @@ LONGEST_WAIT_SECONDS = 86400
 
 ALIASES = {"haiku": "cheap", "sonnet": "capable", "opus": "premium"}
 DEFAULT_ALIASES = (*get_args(Tier), *ALIASES, "inherit")
-"""What means the model called `default`, where nothing fits better."""
+"""The model names that fall back to `default` when no model matches them."""
 
 _ANSWERS = ("model_refusal", OUTPUT_LIMIT)
-"""The model answered, if uselessly. Another is not asked to do what it would not, or to run on as long."""
+"""Failures in which the model did answer. A fallback is not asked to do what it refused, or to run as long."""
 _BY_HEALTH = {health: rank for rank, health in enumerate(get_args(Health))}
 
 
@@ -47,8 +47,10 @@ def named(wanted: str, models: Mapping[str, Model]) -> list[Model]:
     return _best_first(found) or ([models["default"]] if wanted in DEFAULT_ALIASES and "default" in models else [])
 
 
-def line_up(wanted: str, needs: Sequence[Ability], priced: bool, models: Mapping[str, Model]) -> list[Model] | Failure:
-    """All that could answer, in the order in which they are tried; or why none can."""
+def candidates(
+    wanted: str, needs: Sequence[Ability], priced: bool, models: Mapping[str, Model]
+) -> list[Model] | Failure:
+    """Return the models that could answer, in the order in which to try them, or else why none can."""
     if (only := models.get(wanted)) and not (priced or only.card.fallback) and set(needs) <= set(only.card.abilities):
         return [only]
     first = named(wanted, models)
@@ -70,7 +72,7 @@ def line_up(wanted: str, needs: Sequence[Ability], priced: bool, models: Mapping
 
 
 def choose(line: list[Model], failures: Sequence[e.ModelFailed]) -> Model | Failure:
-    """One whose breaker is open is chosen only if no other is left, and then fails at once."""
+    """Choose the next model to try. One with an open breaker is chosen last, and then fails at once."""
     if not failures:
         return next((model for model in line if model.breaker != "open"), line[0])
     last = failures[-1]

@@ -22,34 +22,34 @@ class TodoState(NamedTuple):
 class AgentState:
     definition: Agent
     model: str
-    """What it asks for: a name, a tier or an ability."""
+    """The model that the agent asks for: a name, a tier or an ability."""
     tools: dict[str, ToolSpec]
     held_conversation: Conversation | Packed[Conversation]
     flaw: Failure | None = None
-    """Why its first message could not be made."""
+    """The error that prevented the agent's first message from being built."""
     depth: int = 0
-    """How many agents are above it, as a sub-agent."""
+    """The nesting depth of a sub-agent, and 0 for any other agent."""
     cached_tokens: int = 0
     iterations: int = 0
-    """The answers that this attempt has had."""
+    """How many model answers this attempt has had."""
     mismatches: int = 0
 
     request: e.ModelRequested | None = None
     """The latest request to its model."""
     settings: ModelSettings | None = None
     failures: list[e.ModelFailed] = field(default_factory=list)
-    """Of the calls since the last answer."""
+    """The model calls that have failed since the last answer."""
     backed_off: bool = False
-    """The last of them has had its wait scheduled."""
+    """True once the retry delay for the latest failure has been scheduled."""
 
     ceilings: dict[str, int] = field(default_factory=dict)
-    """By model: it found a prompt of so many tokens too long."""
+    """The token count that each model last refused as too long."""
     overflows: int = 0
-    """How often in a row."""
+    """How many requests in a row were refused as too long."""
     overflow: Failure | None = None
     compressions: int = 0
     compressed: bool = False
-    """Since the last answer."""
+    """True if the conversation was compressed since the last answer."""
     summary_tries: int = 0
     summary: str | None = None
     """The model's answer to `request`, if that asked for a summary."""

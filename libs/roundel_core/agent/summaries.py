@@ -15,7 +15,7 @@ from roundel_core.agent.prompts import clipped, with_labels
 from roundel_values.json_values import BadValue, as_text, shorten
 
 SEGMENTS = ("task_overview", "key_decisions", "progress", "blockers", "open_items", "context", "next_steps")
-"""The eighth, the metadata, is the topics."""
+"""The sections of a summary. Its topics follow in one more section, "Metadata"."""
 
 SCHEMA: dict[str, Json] = {
     "type": "object",
@@ -34,11 +34,11 @@ _REMINDER = re.compile(r"\[Reminder, (info|warning|critical)\] ")
 @dataclass(frozen=True)
 class Summary:
     segments: Mapping[str, str]
-    """By the names in `SEGMENTS`. Any may be left out."""
+    """The text of each section, by the names in `SEGMENTS`. Any may be left out."""
     topics: Sequence[str] = field(default=())
 
     def text(self, most: int) -> str:
-        """In about so many bytes, which the longest segments pay for."""
+        """Render the summary in about `most` bytes, by shortening its longest sections."""
         topics = shorten(", ".join(self.topics), max(20, most // 10))
         texts = [self.segments.get(segment, "").strip() or "None." for segment in SEGMENTS]
         each = level([weight(text) for text in texts], most - weight(topics) - 160)
@@ -48,7 +48,7 @@ class Summary:
 
 
 Compressor: TypeAlias = Callable[[Sequence[Message]], Summary]
-"""More are added under the entry point group `roundel.compressors`. One must be quick, and do no IO."""
+"""A function that summarises messages. It must be fast and do no IO. Entry point: `roundel.compressors`."""
 
 
 def level(sizes: Sequence[int], room: int) -> int:
@@ -72,7 +72,7 @@ def transcript(messages: Sequence[Message], most: int) -> str:
 
 
 def read(answer: str) -> Summary | None:
-    """None if a model's answer is not a summary."""
+    """Parse a model's answer as a summary. None if it is not one."""
     try:
         value = answers.value_of(answer)
     except BadValue:

@@ -14,22 +14,22 @@ from roundel_core.kernel.inputs import EffectAnswer
 from roundel_core.kernel.run import EffectId, EffectKind, Next, OpenEffect, RunState, Step
 
 
-class Kind(NamedTuple):
+class EffectHandlers(NamedTuple):
     answers: Any
-    """The types that can answer it."""
+    """The types of answer that this kind of effect accepts."""
     answered: Callable[[RunState, Any, OpenEffect, Any, Instant], Next]
     cancelled: Callable[[Any, OpenEffect, Failure], Payload | None]
-    """The event that ends it when its step is interrupted. None if only its answer can."""
+    """Builds the event that ends the effect when its step is interrupted. Gives None if only an answer can end it."""
 
 
-KINDS: dict[EffectKind, Kind] = {
-    "model": Kind(model.ANSWERS, model.answered, model.cancelled),
-    "tool": Kind(tool.ANSWERS, tool.answered, tool.cancelled),
-    "lookup": Kind(lookup.ANSWERS, lookup.answered, lookup.cancelled),
-    "activation": Kind(activation.ANSWERS, activation.answered, activation.cancelled),
-    "review": Kind(review.ANSWERS, review.answered, review.cancelled),
-    "timer": Kind(timer.ANSWERS, timer.answered, timer.cancelled),
-    "signal": Kind(signal.ANSWERS, signal.answered, signal.cancelled),
+KINDS: dict[EffectKind, EffectHandlers] = {
+    "model": EffectHandlers(model.ANSWERS, model.answered, model.cancelled),
+    "tool": EffectHandlers(tool.ANSWERS, tool.answered, tool.cancelled),
+    "lookup": EffectHandlers(lookup.ANSWERS, lookup.answered, lookup.cancelled),
+    "activation": EffectHandlers(activation.ANSWERS, activation.answered, activation.cancelled),
+    "review": EffectHandlers(review.ANSWERS, review.answered, review.cancelled),
+    "timer": EffectHandlers(timer.ANSWERS, timer.answered, timer.cancelled),
+    "signal": EffectHandlers(signal.ANSWERS, signal.answered, signal.cancelled),
 }
 
 
@@ -43,6 +43,6 @@ def answer(run: RunState, id: EffectId, given: EffectAnswer, now: Instant) -> li
 
 
 def cancel(run: RunState, step: Step, cause: Failure) -> Next:
-    """The events that end those of an interrupted step's effects which need not be waited for."""
+    """Return the events that cancel an interrupted step's effects, except those whose answer must be awaited."""
     ends = (KINDS[kind].cancelled(id, run.effects[id], cause) for id, kind in step.effects.items())
     return [end for end in ends if end]

@@ -15,7 +15,7 @@ ANSWERS = StrategyDecision | WorkflowAnswer
 
 
 def work_for(run: RunState, step: Step, context: DecisionContext) -> tuple[str, int, Activation]:
-    """The name and the version of a team's strategy, and all that it is to see."""
+    """Return the name and version of a team's strategy, and the input for one call of it."""
     team = step.team
     assert team
     finished = {
@@ -29,7 +29,7 @@ def work_for(run: RunState, step: Step, context: DecisionContext) -> tuple[str, 
 
 
 def code_for(run: RunState, step: Step) -> tuple[Step, WorkflowState, int | None] | None:
-    """The Python workflow that an activation is for; and, if the step is a function in its code, that step's number."""
+    """Return the Python workflow that runs a step, and the step's number unless it is the workflow itself."""
     holder = run.steps[step.parent] if step.kind == "function" or step.directives.own_tool else step
     code = holder.team.code if holder.team else None
     return (holder, code, None if holder is step else code.numbers[step.key]) if code else None

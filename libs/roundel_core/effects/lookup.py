@@ -40,7 +40,7 @@ def cancelled(seq: int, effect: OpenEffect, cause: Failure) -> Payload:
 
 
 def prepare(step: Step) -> None:
-    """Have a new step's task looked up, if it is one that gets context from memory."""
+    """Schedule a memory look-up of a new step's task, if the step gets context from memory."""
     recall = step.agent.definition.memory if step.agent else None
     if recall or step.directives.researches:
         step.lookup = Lookup(recall or Recall())
@@ -73,6 +73,6 @@ def _answered(run: RunState, event: Event, data: MemoryCompleted | MemoryFailed)
     new = [each for each in getattr(data, "passages", ()) if each not in lookup.passages]
     lookup.query, lookup.passages, run.has_context = None, (*lookup.passages, *new), True
     if step.agent and isinstance(data, MemoryFailed):
-        step.agent.conversation.put_in(prompts.not_recalled(data.error), "memory")
+        step.agent.conversation.inject(prompts.not_recalled(data.error), "memory")
     elif step.agent and new:
-        step.agent.conversation.put_in(prompts.recalled(new), "memory")
+        step.agent.conversation.inject(prompts.recalled(new), "memory")

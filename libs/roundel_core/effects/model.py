@@ -1,4 +1,4 @@
-"""A call of a model. It is made once: if it is lost, that is recorded, and the agent asks anew."""
+"""A model call. It is sent once: if it is lost, that is recorded and the agent makes a new request."""
 
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.conversation import Message, Prompt, ToolSpec, UserMessage
@@ -14,9 +14,9 @@ ANSWERS = e.ModelOutcome | WorkflowAnswer
 
 
 def prompt(step: Step, after: int = 0) -> Prompt:
-    """All that the step's latest request gives its model, or all `after` so many messages of its conversation.
+    """Build the prompt of the step's latest request, skipping the first `after` messages.
 
-    Nothing is added to a conversation while a request is open.
+    The conversation does not grow while a request is open, so this is exactly what was sent.
     """
     agent = step.agent
     assert agent and agent.request and agent.settings
@@ -59,7 +59,7 @@ def sees_history(step: Step) -> bool:
 
 
 def durable_prompt(run: RunState, step: Step) -> Prompt:
-    """What a `durable` agent gives its model in this step, in Roundel's own form."""
+    """Build the prompt of a `durable` agent's model step, in Roundel's provider-neutral form."""
     own, calls = step.directives.own_model, [step.model_call]
     while calls[-1] and calls[-1].before:
         calls.append(run.steps[calls[-1].before].model_call)
@@ -80,7 +80,7 @@ def durable_prompt(run: RunState, step: Step) -> Prompt:
 def answered(
     run: RunState, seq: int, effect: OpenEffect, outcome: e.ModelOutcome | WorkflowAnswer, now: Instant
 ) -> Next:
-    """If a worker cannot bring a workflow's code to its model request, the run pauses, and asks anew afterwards."""
+    """Record a model's outcome. If a workflow's code did not reach its request, pause the run and ask again later."""
     if isinstance(outcome, e.ModelOutcome):
         return [outcome]
     mistake, call = outcome.decision.mistake, effect.step.model_call
@@ -90,4 +90,4 @@ def answered(
 
 
 def cancelled(seq: int, effect: OpenEffect, cause: Failure) -> None:
-    """Whoever makes the call stops it, and its outcome still comes, with the text and the cost so far."""
+    """Do nothing: the sender stops the call, and its outcome still arrives with the text and cost so far."""

@@ -15,18 +15,20 @@ from roundel_values.json_values import digest
 
 ANSWERS = Verdict
 MAX_PENDING = 5
-_SUPPLY = ("unknown_outcome", "on_failure")
-"""The kinds whose `modify` gives a result that is missing, and edits nothing."""
+_SUPPLYING_KINDS = ("unknown_outcome", "on_failure")
+"""The review kinds whose `modify` supplies a missing result, and so is not an edit."""
 
 
 def ask(
     run: RunState, step: Step, now: Instant, policy: Policy, context: dict[str, Json], **fields: Any
 ) -> e.ReviewRequested:
-    """Whoever may have work done again is told of the writes so far, and whoever is shown a value that was edited,
-    of that edit. Neither is part of what is asked.
+    """Build a review request.
+
+    Its context also gets the writes so far if `retry` is offered, and any earlier edit of the value. The review's
+    digest covers neither.
     """
-    writes = run.ledger.told(run.start.target) if "retry" in fields["options"] else ()
-    background = {"writes": list(writes), "edit": _edit_behind(run, context)}
+    writes = run.ledger.describe_writes(run.start.target) if "retry" in fields["options"] else ()
+    background = {"writes": list(writes), "edit": _earlier_edit(run, context)}
     return e.ReviewRequested(
         id=derived_id("rev", run.id, step.path, step.reviews_asked + 1),
         run=run.id,
@@ -43,7 +45,7 @@ def ask(
     )
 
 
-def _edit_behind(run: RunState, context: dict[str, Json]) -> dict[str, Json] | None:
+def _earlier_edit(run: RunState, context: dict[str, Json]) -> dict[str, Json] | None:
     """The latest edit in the run that gave what a review shows, or a part of it."""
     if not (key := subject_key(context)):
         return None
@@ -51,7 +53,7 @@ def _edit_behind(run: RunState, context: dict[str, Json]) -> dict[str, Json] | N
         edited = run.reviews.data[id]
         if (
             (its_key := subject_key(edited.context))
-            and edited.kind not in _SUPPLY
+            and edited.kind not in _SUPPLYING_KINDS
             and _holds(context[key], edited.value)
         ):
             by = next((vote.principal for vote in edited.votes if vote.decision == "modify"), None)
@@ -61,7 +63,7 @@ def _edit_behind(run: RunState, context: dict[str, Json]) -> dict[str, Json] | N
 
 
 def _holds(shown: Json, value: Json) -> bool:
-    """As itself, with defaults added, or as one argument."""
+    """Whether `shown` is the value, the value with defaults added, or has the value as one argument."""
     if shown == value or not isinstance(shown, dict):
         return bool(shown == value)
     if isinstance(value, dict) and value and value.items() <= shown.items():
@@ -69,13 +71,13 @@ def _holds(shown: Json, value: Json) -> bool:
     return not isinstance(value, bool) and value in shown.values()
 
 
-def in_turn(run: RunState, asked: e.ReviewRequested) -> Payload:
-    """People are not swamped by one run. Beyond a few, its questions queue."""
+def queue_if_full(run: RunState, asked: e.ReviewRequested) -> Payload:
+    """Queue a review if the run already has its limit of pending ones, so that no run floods the inbox."""
     queues = asked.id not in run.queued_reviews and (_is_full(run) or run.queued_reviews)
     return e.ReviewQueued(**dict(asked)) if queues else asked
 
 
-def next_in_turn(run: RunState, now: Instant) -> list[Event]:
+def next_queued(run: RunState, now: Instant) -> list[Event]:
     if not run.queued_reviews or _is_full(run):
         return []
     queued = next(iter(run.queued_reviews.values()))
@@ -85,7 +87,7 @@ def next_in_turn(run: RunState, now: Instant) -> list[Event]:
 
 
 def answered(run: RunState, id: str, effect: OpenEffect, verdict: Verdict, now: Instant) -> Next:
-    if verdict.id != id or id in run.queued_reviews or not is_sound(run.reviews[id], verdict):
+    if verdict.id != id or id in run.queued_reviews or not is_valid_verdict(run.reviews[id], verdict):
         return []
     by = verdict.votes[-1].principal if verdict.votes else RUNTIME
     events: Next = [Event(e.ReviewDecided(**dict(verdict)), effect.step.path, by)]
@@ -100,8 +102,8 @@ def cancelled(id: str, effect: OpenEffect, cause: Failure) -> Payload:
     return e.ReviewWithdrawn(id=id, reason=cause.message)
 
 
-def is_sound(review: Review, verdict: Verdict) -> bool:
-    """The review service counts the votes. This counts them again, so that no stray message can approve."""
+def is_valid_verdict(review: Review, verdict: Verdict) -> bool:
+    """Check a verdict against the policy again, after the review service, so that no stray message can approve."""
     if verdict.digest != review.digest or verdict.decision not in review.options:
         return False
     if verdict.decision in ("reject", "abort"):
@@ -117,7 +119,7 @@ def is_sound(review: Review, verdict: Verdict) -> bool:
 
 
 def refusal(review: Review, what: str) -> Failure:
-    """The failure that a review's rejection or expiry is."""
+    """Convert a rejected or expired review into a failure."""
     if review.status == "expired":
         return Failure(code="review_expired", message=f"Nobody approved {what} in time.")
     feedback = f": {review.feedback}" if review.feedback else "."

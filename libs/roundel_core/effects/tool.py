@@ -1,4 +1,7 @@
-"""A tool call. It is sent again until a worker answers; the worker's claim keeps a write from running twice."""
+"""The tool effect: what a worker is sent, and the events that record its answer.
+
+A request is sent again until a worker answers. The worker's claim keeps a write from running twice.
+"""
 
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.conversation import Stage
@@ -27,7 +30,7 @@ def work_for(
     epoch: int,
     answer_to: str | None = None,
 ) -> CallTool:
-    """An open request, as a worker gets it."""
+    """Build the message that asks a worker to carry out an open request."""
     assert call.request_seq and call.spec
     return CallTool(
         run=run.id,
@@ -62,7 +65,7 @@ def answered(run: RunState, seq: int, effect: OpenEffect, answer: Answer, now: I
 
 
 def answered_late(run: RunState, seq: EffectId, answer: object, now: Instant) -> list[Event]:
-    """A result that comes while people are asked whether its call took effect settles that question."""
+    """Record a result that arrives during an `unknown_outcome` review of its call, and withdraw that review."""
     if isinstance(answer, Returned | Errored):
         for id in run.progress.reviews:
             _, step, call = run.effects[id]
@@ -73,31 +76,32 @@ def answered_late(run: RunState, seq: EffectId, answer: object, now: Instant) ->
 
 
 def cancelled(seq: int, effect: OpenEffect, cause: Failure) -> Payload | None:
-    """A write that was sent stays open: only the tools service can say whether it began."""
+    """Fail a cancelled call, unless it is a write that was sent: only the tools service knows whether that began."""
     assert effect.call
     sent = effect.call.writes and not effect.call.check_only
     return None if sent else failed(effect.call, stopped(cause))
 
 
 def follow_precedent(run: RunState, step: Step, call: CallState, now: Instant) -> Payload:
-    """In a fork, a call that the parent has made takes that outcome; and if that is in doubt, people are asked."""
+    """Give a fork's call the outcome of its parent's same call, or ask a person if that outcome is unknown."""
     before = call.precedent
     assert before
     if before.outcome in ("completed", "given") or (before.outcome == "failed" and before.sent):
         return taken_over(call, before)
     what = f"it failed, perhaps midway: {before.error.message}" if before.error else "its outcome is not known."
-    return _doubt(run, step, call, OutcomeUnknown(reason=f"{before.run} made it before this fork, and {what}"), now)
+    unknown = OutcomeUnknown(reason=f"{before.run} made it before this fork, and {what}")
+    return _ask_about_outcome(run, step, call, unknown, now)
 
 
 def is_bound(run: RunState, call: CallState) -> bool:
-    """Whether a call has a precedent, and no person has decided on it in the fork."""
+    """Whether a fork's call must follow its parent's same call, because no person has decided on it in the fork."""
     asked = run.reviews[call.review] if call.review else None
     decided = call.approval is not None or (asked is not None and asked.run == run.id and asked.decision is not None)
     return call.precedent is not None and not (decided or call.despite_doubt)
 
 
 def about_own_tool(step: Step) -> dict[str, Json]:
-    """For a review's context. No pool lists a `durable` agent's tool, so this says where it is."""
+    """Return the review context that names the workflow of a `durable` agent's tool, which no pool lists."""
     return {"defined_in": step.parent} if step.directives.own_tool else {}
 
 
@@ -112,7 +116,7 @@ def _event_for(run: RunState, step: Step, call: CallState, answer: Answer, now: 
         case OutcomeUnknown() if step.interrupt:
             return failed(call, unknown_outcome(answer.reason), answer.stages)
         case OutcomeUnknown():
-            return _doubt(run, step, call, answer, now)
+            return _ask_about_outcome(run, step, call, answer, now)
         case _ if step.interrupt:
             return failed(call, stopped(step.interrupt), answer.stages)
         case Allowed() if answer.spellings:
@@ -134,7 +138,7 @@ def _event_for(run: RunState, step: Step, call: CallState, answer: Answer, now: 
 
 
 def _approval(run: RunState, step: Step, call: CallState, answer: NeedsApproval, now: Instant) -> Payload:
-    """Where an earlier call is the reason for asking, time alone approves nothing."""
+    """Build the review that approves a call. If an earlier call is the reason for it, expiry never approves."""
     assert call.spec
     earlier, policy = call.earlier or (call.precedent if is_bound(run, call) else None), answer.policy
     more = {key: value for key in ("defaults", "preview") if (value := getattr(answer, key))}
@@ -147,14 +151,14 @@ def _approval(run: RunState, step: Step, call: CallState, answer: NeedsApproval,
     return review.ask(
         run, step, now, policy, {"tool": call.tool, "arguments": answer.arguments, **more},
         kind="repeat" if repeats else "tool_approval",
-        message=f"May {step.path} call {call.tool}?{_history(run, call, earlier) if earlier else ''}",
+        message=f"May {step.path} call {call.tool}?{_reason_for_asking(run, call, earlier) if earlier else ''}",
         options=("approve", "reject", "abort") if repeats else ("approve", "reject", "modify", "abort"),
         value_schema=None if repeats else call.spec.parameters,
         rules=answer.rules, effect=call.effect, request_seq=call.request_seq, stages=answer.stages,
     )  # fmt: skip
 
 
-def _history(run: RunState, call: CallState, earlier: EarlierCall) -> str:
+def _reason_for_asking(run: RunState, call: CallState, earlier: EarlierCall) -> str:
     who = earlier.step if earlier.run == run.id else earlier.run
     if earlier.erased:
         return f" {who} called it too and has been erased, so it is not known whether this is the same call."
@@ -174,7 +178,7 @@ def _shown(earlier: EarlierCall) -> dict[str, Json]:
     return shown | {"arguments": earlier.arguments[-1], "result": earlier.excerpt or earlier.result}
 
 
-def _doubt(run: RunState, step: Step, call: CallState, answer: OutcomeUnknown, now: Instant) -> Payload:
+def _ask_about_outcome(run: RunState, step: Step, call: CallState, answer: OutcomeUnknown, now: Instant) -> Payload:
     approved = answer.policy or (call.approval.policy if call.approval else Policy())
     policy = approved.model_copy(update={"timeout_seconds": None, "on_timeout": "reject"})
     before = call.precedent if is_bound(run, call) else None
@@ -191,35 +195,20 @@ def _doubt(run: RunState, step: Step, call: CallState, answer: OutcomeUnknown, n
 def completed(
     call: CallState, result: Json, excerpt: str | None = None, stages: tuple[Stage, ...] = ()
 ) -> e.ToolOutcome:
-    return e.ToolCompleted(
-        effect=call.effect,
-        tool=call.tool,
-        request_seq=call.request_seq,
-        stages=stages or call.stages,
-        note=_note(call),
-        result=result,
-        excerpt=excerpt,
-    )
+    return e.ToolCompleted(**_outcome_fields(call, stages), result=result, excerpt=excerpt)
 
 
 def supplied(call: CallState, result: Json) -> e.ToolOutcome:
-    """A result that no worker has formatted: a person's, a sub-agent's or the run's own."""
+    """Complete a call with a result that no worker formatted: a person's, a sub-agent's or the run's own."""
     return completed(call, result, excerpt_of(result))
 
 
 def failed(call: CallState, error: Failure, stages: tuple[Stage, ...] = ()) -> e.ToolOutcome:
-    return e.ToolFailed(
-        effect=call.effect,
-        tool=call.tool,
-        request_seq=call.request_seq,
-        stages=stages or call.stages,
-        note=_note(call),
-        error=error,
-    )
+    return e.ToolFailed(**_outcome_fields(call, stages), error=error)
 
 
 def taken_over(call: CallState, earlier: EarlierCall, note: str | None = None) -> e.ToolOutcome:
-    """The outcome of an earlier call, as that of one which does not run."""
+    """End a call with an earlier call's outcome, without running it."""
     if earlier.outcome in ("completed", "given"):
         outcome = completed(call, earlier.result, earlier.excerpt)
     else:
@@ -236,7 +225,8 @@ def unknown_outcome(reason: str) -> Failure:
     return Failure(code="unknown_outcome", message=f"It is not known whether this call took effect. {reason}")
 
 
-def _note(call: CallState) -> str | None:
-    if not call.modified or call.approval is None:
-        return None
-    return f"A reviewer changed the arguments of this call to {as_text(call.arguments)}."
+def _outcome_fields(call: CallState, stages: tuple[Stage, ...]) -> dict[str, Json]:
+    is_edited = call.modified and call.approval is not None
+    note = f"A reviewer changed the arguments of this call to {as_text(call.arguments)}." if is_edited else None
+    about = {"effect": call.effect, "tool": call.tool, "request_seq": call.request_seq}
+    return about | {"stages": stages or call.stages, "note": note}

@@ -138,7 +138,7 @@ _WANTED = {"integer": "a number", "number": "a number", "boolean": "true or fals
 
 
 def type_flaws(condition: dict[str, Json], schemas: Sequence[dict[str, Json]], path: Path) -> Iterator[Flaw]:
-    """Against the parameters of all the tools that the condition is for."""
+    """Find the tests in a condition that could never hold, given the parameter schemas of its tools."""
     for place, parts, operators in tests_in(condition, path):
         described = [
             each["properties"][parts[1]] for each in schemas if parts[1:2] and parts[1] in each.get("properties", {})

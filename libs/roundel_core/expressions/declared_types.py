@@ -43,7 +43,7 @@ class _Place(NamedTuple):
         return {name for branch in self.branches for name in _types(branch)}
 
     def admits(self, value: Json) -> bool:
-        """By its type, and by `enum` and `const`. The rest is left to validation."""
+        """Whether a value fits by type, `enum` and `const`. Other keywords are left to validation."""
         own = _type_of(value)
         fitting = {_ANY, own, "number" if own == "integer" else own}
         return any(fitting & _types(branch) and value in _choices(branch, value) for branch in self.branches)
@@ -70,19 +70,19 @@ class _Place(NamedTuple):
 
 
 def decode_fields(arguments: Json, schema: dict[str, Json]) -> Json:
-    """With each text read as JSON, if the schema does not admit that text there and does admit what it holds."""
+    """Parse each string argument as JSON where the schema refuses the string but accepts the parsed value."""
     return _walk(arguments, _Place.of([schema], schema), _decoded, MAX_DEPTH)
 
 
 def numbers_for_python(arguments: Json, schema: dict[str, Json]) -> Json:
-    """For Pydantic, which makes a `Decimal` of a number's own digits. A parameter of any type gets a plain float."""
+    """Prepare numbers for Pydantic, which builds a `Decimal` from their exact digits. An untyped one is a float."""
     return _walk(arguments, _Place.of([schema], schema), _for_python, MAX_DEPTH)
 
 
 def numbers_for_server(arguments: Json, schema: dict[str, Json]) -> Json:
-    """For an MCP server or a plugin, which reads a number as a float. What that would round goes as text if it may.
+    """Prepare numbers for an MCP server or a plugin, which reads them as floats.
 
-    Raises `ValueError` if it may not.
+    A number that a float would round is sent as text. Raises `ValueError` if the schema does not allow text.
     """
     return _walk(arguments, _Place.of([schema], schema), _for_server, MAX_DEPTH)
 
@@ -130,7 +130,7 @@ def _for_server(value: Json, place: _Place, room: int) -> Json:
 
 
 def _whole(value: WrittenNumber) -> Json:
-    """A float may round a fraction away. As text, it is refused."""
+    """Convert a number for an integer parameter. A fraction that a float would lose goes as text, to be refused."""
     if value.is_integer():
         return int(value)
     return float(value) if value.fits_float else value.text

@@ -13,7 +13,7 @@ _VERBOSE = re.compile(r"\(\?[a-zA-Z0-9]*x")
 
 
 def flaw_in(pattern: object) -> str | None:
-    """Compiling writes each counted repeat out, so their sizes are weighed first."""
+    """Return why a pattern is invalid, if it is. Compiling expands counted repeats, so their size is checked first."""
     if not isinstance(pattern, str):
         return "Give a regular expression here, as text."
     counts = [(before, max(1, int(count))) for before, count in _COUNT.findall(pattern)]
@@ -30,6 +30,6 @@ def flaw_in(pattern: object) -> str | None:
 
 
 def found(pattern: str, text: str) -> bool:
-    """For a pattern without a flaw. One that backtracks raises `TimeoutError`."""
+    """Whether a valid pattern matches anywhere in the text. Raises `TimeoutError` if it backtracks too long."""
     # The time is the whole process's, so no other thread may run meanwhile.
     return bool(regex.search(pattern, text, timeout=_SECONDS, concurrent=False))

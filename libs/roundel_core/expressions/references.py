@@ -1,4 +1,4 @@
-"""`${input…}`, `${steps.ID.output…}`, `${item…}` and `${index}`. What they insert is never read again."""
+"""Paths into JSON values, and references such as `${input.order}`. Inserted text is never expanded again."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ MISSING = object()
 
 
 def split(path: str) -> list[str]:
-    """`a.b[0].c` and `a.b.0.c` are both a, b, 0, c."""
+    """Split a path into its parts: `a.b[0].c` and `a.b.0.c` both give a, b, 0, c."""
     return re.sub(r"\[(\d+)\]", r".\1", path).split(".")
 
 

@@ -15,7 +15,7 @@ _EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:00:00Z", "time": 
 
 
 def schema_errors(value: Json, schema: dict[str, Json], *, formats: bool = True) -> list[Flaw]:
-    """The first few. A schema that cannot be applied passes nothing. Without `formats`, `format` is only a hint."""
+    """Return a value's first few errors. A broken schema fails every value. Without `formats`, `format` is ignored."""
     try:
         errors = list(islice(_validator(schema, formats).iter_errors(value), 5))
     except Exception as error:  # A reference that leads nowhere or never ends, or a pattern that backtracks.
@@ -24,7 +24,7 @@ def schema_errors(value: Json, schema: dict[str, Json], *, formats: bool = True)
 
 
 def _reason(error: Any) -> str:
-    """Why a value is fixed, if its schema says."""
+    """Return the schema's `$comment` on why a value may not change, if it has one."""
     says = error.validator in ("const", "pattern") and "$comment" in error.schema
     return f" {shorten(str(error.schema['$comment']), 300)}" if says else ""
 
@@ -83,7 +83,7 @@ def _format_checker(name: str) -> Callable[[str], bool]:
 
 
 def _without_dialects(value: Json) -> Json:
-    """A `$schema` would bring back the library's own validator."""
+    """Remove each `$schema` key, which would switch to the library's own, unbounded validator."""
     if isinstance(value, dict):
         return {key: _without_dialects(v) for key, v in value.items() if key != "$schema" or not isinstance(v, str)}
     return [_without_dialects(item) for item in value] if isinstance(value, list) else value

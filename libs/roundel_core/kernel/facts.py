@@ -13,13 +13,13 @@ from roundel_core.strategies.team import StrategyContext
 
 
 class EarlierSteps(Mapping[str, Json]):
-    """`steps`, as seen from inside a team. The nearest team with a member of that id wins, and its latest turn.
+    """The `steps` that references see inside a team. The nearest team's latest run of a member wins.
 
-    A step is looked up only when it is read, so a reference costs the same however many steps there are.
+    Steps are looked up lazily, so a reference costs the same however many steps there are.
     """
 
     def __init__(self, run: RunState, team: Step, own: Callable[[str], bool]) -> None:
-        """`own` says, by key, which of the team's own members are known to have ended."""
+        """`own` tells, by key, whether one of the team's own members is known to have ended."""
         self._run, self._team, self._own = run, team, own
 
     def find(self, id: str) -> Step | None:
@@ -33,7 +33,7 @@ class EarlierSteps(Mapping[str, Json]):
         return None
 
     def output_of(self, step: Step) -> Json:
-        """With people's edits, but for those in members of this team that are not known to have ended."""
+        """Return a step's output with reviewers' edits, except those made in members not yet known to have ended."""
         inside = f"{self._team.path}/"
         for by, value in reversed(step.edits):
             if not by.startswith(inside) or self._own(by.removeprefix(inside).partition("/")[0]):
@@ -58,7 +58,7 @@ class EarlierSteps(Mapping[str, Json]):
 
 
 def inside(run: RunState, team: Step, own: Callable[[str], bool] = lambda key: True) -> dict[str, Json]:
-    """What references and conditions see from inside a team."""
+    """Return the values that references and conditions can read inside a team."""
     steps = EarlierSteps(run, team, own)
     found: dict[str, Json] = {"steps": steps}
     found["input"] = next(each.input for each in run.and_ancestors(team) if not each.is_for_each)
@@ -76,7 +76,7 @@ def result_of(step: Step) -> Result:
 
 
 def template_of(member: Member, directives: StepDirectives) -> Json:
-    """What takes the place of the task's input, if anything. A member that a strategy made up has none."""
+    """Return the template that replaces a member's task input, if any. A member that a strategy created has none."""
     if member.for_each is not None or directives.written:
         return member.for_each
     if member.wait:

@@ -1,4 +1,4 @@
-"""All that can happen to a run from outside. Any of these may come twice, or late."""
+"""What a decision is given: one input from outside, which may come twice or late, and a `DecisionContext`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Start:
     start: e.RunStarted
     by: str
     history: History | None = History()  # noqa: RUF009 - immutable
-    """None if the run must wait for its turn in its thread."""
+    """The thread's conversation, or None if the run must wait for its turn in the thread."""
 
 
 @dataclass(slots=True)
@@ -63,12 +63,12 @@ class Fork:
 
 @dataclass(slots=True)
 class Begin:
-    """The runs before it in its thread have ended, and its `history` is set."""
+    """The earlier runs of the thread have ended, and this run's `history` is set."""
 
 
 @dataclass(slots=True)
 class Admit:
-    """Its `concurrency_limit` has a slot for it."""
+    """The run has got a slot of its `concurrency_limit`."""
 
 
 @dataclass(slots=True)
@@ -89,7 +89,7 @@ class Pause:
     by: str
     paused: bool = True
     code: str | None = None
-    """If the run is resumed because a workflow's code has changed: its version now."""
+    """The new version of a workflow's code, if a change to that code resumes the run."""
 
 
 @dataclass(slots=True)
@@ -138,6 +138,6 @@ class DecisionContext:
     max_nesting: int = MAX_NESTING
     reminders: Mapping[str, Rule] = field(default_factory=lambda: RULES)
     compressors: Mapping[str, Compressor] = field(default_factory=lambda: COMPRESSORS)
-    complain: Callable[[str, Exception], None] = _raise
-    """Is told of a reminder rule or a compressor that raised, and that was passed over."""
+    on_error: Callable[[str, Exception], None] = _raise
+    """Reports a reminder rule or a compressor that raised, and was skipped."""
     max_fan_out: int = MAX_FAN_OUT

@@ -1,4 +1,4 @@
-"""The ledger: the writes that a run has sent and the calls that people have refused, indexed for the write gate."""
+"""The state of a tool call, and the ledger of sent writes and rejected calls that the write gate reads."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import run as e
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
 from roundel_contracts.reviews import Approval
-from roundel_core.kernel.workflow_state import Edit
+from roundel_core.kernel.workflow_state import WorkflowEdit
 from roundel_core.packed import Packed, Unpacked
 from roundel_core.tool_calls import call_identity, defaults_of
 from roundel_values.json_values import digest
@@ -20,52 +20,52 @@ from roundel_values.masking import masked_summary
 
 @dataclass(slots=True)
 class CallState:
-    """One tool call, from when it is wanted until it has its one outcome."""
+    """The state of one tool call, from its creation to its single outcome."""
 
     effect: str
     key: str
-    """The idempotency key: its effect, or that of the first attempt of its step."""
+    """The idempotency key: the call's effect id, or that of its step's first attempt."""
     tool: str
     id: str
-    """What the model calls it."""
+    """The id that the model gave the call."""
     held_arguments: Json
     spec: ToolSpec | None
-    """None if the step has no such tool."""
+    """The tool's spec, or None if the step has no such tool."""
     status: Literal["ready", "requested", "asking", "admitted", "done"] = "ready"
     request_seq: int | None = None
     check_only: bool = False
     approval: Approval | None = None
     review: str | None = None
-    """The review that it waits for, or whose verdict it has yet to act on."""
+    """The id of the review that the call waits for, or whose verdict it has yet to act on."""
     modified: bool = False
     doubtful: bool = False
     """True if Postgres was restored under the run, so that the call may have been made already."""
     stages: tuple[Stage, ...] = ()
-    """The stages that admitted a call which the run carries out itself."""
+    """The pipeline stages that admitted a call which the run carries out itself, such as `task`."""
     child: str | None = None
-    """The sub-agent that it started."""
+    """The path of the sub-agent that the call started."""
     outcome: e.ToolCompleted | e.ToolFailed | None = None
     reply: ToolMessage | None = None
     precedent: EarlierCall | None = None
-    """In a fork: this very call, as the parent made it."""
+    """The same call as a fork's parent made it."""
     inherited: bool = False
-    """In a fork: True if it had its outcome in the parent."""
+    """True in a fork if the call already had its outcome in the parent."""
     earlier: EarlierCall | None = None
-    """The call because of which the write gate has a person asked."""
+    """The earlier call because of which the write gate asks a person."""
     spellings: tuple[str, ...] = ()
-    """The identities that it has had, once they were needed."""
+    """The cache of `identities`."""
     edited_from: tuple[str, ...] = ()
-    """Those that it had before a person changed its arguments."""
+    """The call's identities before a reviewer changed its arguments."""
     validated: bool = False
-    """True if a worker has said what the identity of its arguments is."""
+    """True once a worker has reported the identity of the validated arguments."""
     rejected: dict[str, Json] | None = None
-    """What its open request asks the worker to validate besides. See `ToolRequested`."""
+    """The rejected calls that the open request also asks the worker to validate. See `ToolRequested`."""
     may_repeat: bool = False
-    """True if a person has it run although it is a repeat."""
+    """True if a person approved the call as a repeat."""
     retry_of: Instant | None = None
-    """If the member's own `retries` make it again: when the gate last let it through."""
+    """When the gate last let the call through, if the member's own `retries` are making it again."""
     despite_doubt: bool = False
-    """True if a person has it run although a call of its tool has no known outcome."""
+    """True if a person approved the call although another call of its tool has an unknown outcome."""
     despite_erasure: bool = False
     """True if a person approved the call although an erased run of the lineage had called its tool."""
     arguments = Unpacked[Json]()
@@ -80,12 +80,12 @@ class CallState:
 
     @property
     def adopted(self) -> str | None:
-        """The effect whose outcome this call has, if that is no news in this run."""
+        """The id of the effect whose outcome this call reuses, if it did not run in this run."""
         return (self.outcome and self.outcome.adopted) or (self.effect if self.inherited else None)
 
     @property
     def identities(self) -> tuple[str, ...]:
-        """What makes another call the same: as this was asked for, and as it was validated. The last is today's."""
+        """The hashes that make another call the same as this one, before and after validation. The last is current."""
         if not self.spellings and self.spec:
             self.spellings = (call_identity(self.spec, self.arguments),)
         return self.spellings
@@ -110,49 +110,49 @@ class Write:
     held_call: EarlierCall | Packed[EarlierCall]
     positions: Sequence[Position]
     sent_seq: int = 0
-    """Of the first request that may have run it; 0 if another run sent it."""
+    """The `seq` of the first request that may have run the write, or 0 if another run sent it."""
     ended_seq: int | None = None
-    """Of the call's outcome."""
+    """The `seq` of the call's outcome."""
     claimed_by: str | None = None
-    """In a fork: the step that took it over from the parent, where it may have had another path."""
+    """The fork's step that took the write over from the parent, where its path may have differed."""
     resends_claimed: bool = False
-    """True if it ran under the key of a write that its step had claimed. That one stands for both."""
+    """True if the write was resent under the key of one that its step had claimed, which stands for both."""
     call = Unpacked[EarlierCall]()
 
     @property
     def step(self) -> str:
-        """The step of this run whose write it is."""
+        """The path of this run's step that owns the write."""
         return self.claimed_by or self.call.step
 
 
 @dataclass(slots=True)
 class Ledger:
-    """Is folded from a run's events, like the rest of its state. No operation costs more as the run grows."""
+    """A run's writes and rejections, folded from its events. No operation costs more as the run grows."""
 
     writes: dict[str, Write] = field(default_factory=dict)
-    """By effect, in the order in which they were sent."""
+    """The writes by effect id, in the order in which they were sent."""
     rejected: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)
-    """By tool and identity: the calls that a person said no to, and has not approved since."""
+    """The calls that a person rejected and has not approved since, by tool and identity."""
     unvalidated: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)
-    """By tool and identity: those that were rejected at a breakpoint, and that no worker has validated since."""
+    """The calls rejected at a breakpoint that no worker has validated yet, by tool and identity."""
     validated: set[str] = field(default_factory=set)
-    """The identities of such calls, of any run in the lineage, that a worker has validated."""
+    """The identities of such rejected calls, from any run of the lineage, that a worker has now validated."""
     spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By the identity that validation gave: those under which they were rejected."""
+    """The identities under which calls were rejected, by the identity that validation gave them."""
     unknown: dict[str, dict[str, Write]] = field(default_factory=dict)
-    """By tool and effect: the writes whose outcome is not known."""
+    """The writes with an unknown outcome, by tool and effect id."""
     precedents: dict[str, list[EarlierCall]] = field(default_factory=dict)
-    """In a fork, by identity: its parent's writes that no call of the fork has come to yet."""
+    """The parent's writes that no call of this fork has reached yet, by identity."""
     offered: set[str] = field(default_factory=set)
-    """In a fork: the effects of all its precedents, those for which it was given another result too."""
+    """The effect ids of all of a fork's precedents, including those whose result it was given."""
     waiting: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By tool and effect: the step of each write that is ready and has not been requested."""
+    """The step of each write that is ready but not yet requested, by tool and effect id."""
     compensating: dict[str, Write] = field(default_factory=dict)
-    """By effect: the writes whose compensation has begun, however it ended."""
+    """The writes whose compensation has begun, whatever its outcome, by effect id."""
     undone: dict[str, str] = field(default_factory=dict)
-    """By effect: the step of each that it has undone."""
-    edits: list[Edit] = field(default_factory=list)
-    """Those that people have made inside Python workflows."""
+    """The step of each compensated write, by effect id."""
+    edits: list[WorkflowEdit] = field(default_factory=list)
+    """The edits that reviewers have made inside Python workflows."""
     _scopes: dict[tuple[str, ...], dict[str, dict[str, Write]]] = field(default_factory=dict)
     _inside: dict[str, dict[str, Write]] = field(default_factory=dict)
 
@@ -188,7 +188,7 @@ class Ledger:
         return [*identities, *(other for each in identities for other in self.spellings.get(each, ()))]
 
     def note_taken_over(self, path: str, earlier: EarlierCall) -> None:
-        """A step that goes on with an earlier write's outcome has written, as far as those who follow it know."""
+        """Count a reused outcome as a write of the step at `path`, since later steps rely on it."""
         write = self.writes.get(earlier.effect) or Write(earlier, ())
         for index in self._around(path):
             index.setdefault(earlier.effect, write)
@@ -221,8 +221,8 @@ class Ledger:
     def was_undone_in(self, path: str) -> bool:
         return any(f"{step}/".startswith(f"{path}/") for step in self.undone.values())
 
-    def told(self, path: str) -> tuple[str, ...]:
-        """The writes in a step, however deep, in short and with secrets masked."""
+    def describe_writes(self, path: str) -> tuple[str, ...]:
+        """Describe the writes at any depth in a step, briefly and with secrets masked."""
         writes = self._inside.get(path, {})
         latest = [write.call for write in islice(reversed(writes.values()), _WRITES_TOLD)]
         lines = [f"{it.tool} {masked_summary(it.arguments[-1], 200)}: {it.outcome}" for it in reversed(latest)]
@@ -263,18 +263,18 @@ class Relatives:
     ) -> None:
         self.requesters = tuple(dict.fromkeys(requesters))
         self.endings = endings or {}
-        """By `result_hash`: the runs of the same original that have ended."""
+        """The ids of the ended runs of the same original, by `result_hash`."""
         self.by_identity: dict[str, list[EarlierCall]] = {}
         self.unknown: dict[str, list[EarlierCall]] = {}
-        """By tool."""
+        """The writes with an unknown outcome, by tool."""
         self.unvalidated: dict[str, list[EarlierCall]] = {}
-        """By tool."""
+        """The calls rejected before validation, by tool."""
         self.erased: dict[str, list[EarlierCall]] = {}
         """The calls of erased runs, by tool."""
         self.undone: set[str] = set()
-        """The effects of the writes that they have compensated, or may have."""
+        """The effect ids of the writes that those runs have compensated, or may have."""
         self.shared = set(shared)
-        """The effects of the writes that one of them rests on, and did not make."""
+        """The effect ids of the writes that one of those runs relies on, but did not make."""
         for call in calls:
             if call.tool.endswith(compensation_of("")) and call.outcome in ("completed", "unknown", "pending"):
                 self.undone.add(str(call.arguments[-1].get("call")))
@@ -298,7 +298,7 @@ def erased(call: EarlierCall) -> EarlierCall:
 
 
 def with_current_defaults(call: EarlierCall, then: ToolSpec | None, now: ToolSpec | None) -> EarlierCall:
-    """An identity leaves defaults out. So where one has changed between two runs, the same call has another."""
+    """Add a call's identity under today's tool. Identities omit defaults, so a changed default changes them."""
     if not (then and now and isinstance(call.arguments[-1], dict)) or then.parameters == now.parameters:
         return call
     identity = call_identity(now, defaults_of(then) | call.arguments[-1])
@@ -306,6 +306,6 @@ def with_current_defaults(call: EarlierCall, then: ToolSpec | None, now: ToolSpe
 
 
 def result_hash(start: RunStarted, end: RunEnded) -> str:
-    """Equal for two runs that came to the same end from the same input."""
+    """Return a hash that is equal for two runs with the same input and the same result."""
     error = (end.error.code, end.error.step) if isinstance(end, RunFailed) else None
     return digest([start.input, end.TYPE, getattr(end, "output", None), error])

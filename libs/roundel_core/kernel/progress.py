@@ -1,4 +1,4 @@
-"""Where a run stands, in so little that it can be kept for every run there is."""
+"""A run's status, timers and usage: small enough to store for every run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,12 +21,12 @@ _NOTHING = [0] * len(_TALLIED)
 class RunProgress:
     seq: int = 0
     begun: bool = False
-    """It does not wait for its turn in a thread."""
+    """False while the run waits for its turn in a thread."""
     queued_at: Instant | None = None
-    """Since when it waits for a slot of its `concurrency_limit`; or, if it is a retry, for its thread."""
+    """When the run began to wait for a `concurrency_limit` slot or, as a retry, for its thread."""
     paused: bool = False
     stuck_on: str = ""
-    """The version of the code whose mistake has paused it."""
+    """The version of the workflow code whose error paused the run."""
     ended: RunStatus | None = None
     input_tokens: int = 0
     output_tokens: int = 0
@@ -41,7 +41,7 @@ class RunProgress:
     signals: set[int] = field(default_factory=set)
     """The waits for a signal, by `seq`."""
     tallies: dict[str, list[float]] = field(default_factory=dict)
-    """By day and model, in the order of `_TALLIED`."""
+    """Model usage by day and model, each as a list in the order of `_TALLIED`."""
 
     @property
     def status(self) -> RunStatus:
@@ -62,7 +62,7 @@ class RunProgress:
 
     @property
     def totals(self) -> dict[str, Any]:
-        """What the run's last event says of its usage."""
+        """The usage fields of the run's final event."""
         spent = (
             Spent(day=key[:10], model=key[10:], **{name: round(n, 10) for name, n in zip(_TALLIED, tally, strict=True)})
             for key, tally in self.tallies.items()
@@ -82,8 +82,8 @@ class RunProgress:
         if handler := _HANDLERS.get(event.data.TYPE):
             handler(self, event, event.data)
 
-    def part(self, event: Event, forked: RunForked) -> None:
-        """A fork has used nothing and waits for nothing. Its timers have as long to go as its parent's had."""
+    def reset_for_fork(self, event: Event, forked: RunForked) -> None:
+        """Start a fork with no usage and nothing open. Its timers keep the time that its parent's had left."""
         self.requests, self.reviews, self.tallies, self.begun, self.paused = set(), set(), {}, True, False
         self.input_tokens, self.output_tokens, self.cost_usd, self.signals, self.stuck_on = 0, 0, 0.0, set(), ""
         self.postpone(self.queued_at or forked.time, event.time)
@@ -91,17 +91,17 @@ class RunProgress:
             self.begun, self.queued_at = False, event.time
 
     def postpone(self, since: Instant, until: Instant) -> None:
-        """The run has stood still in between, and is not queued now."""
+        """End the wait in a queue, and move all timers later by the time that the run stood still."""
         self.queued_at = None
         for timers in (self.retries, self.deadlines, self.timers):
             timers.update({step: due + (until - since) for step, due in timers.items()})
 
     def track_alone(self, event: Event) -> None:
-        """For a progress that is kept without its run, which would otherwise take in what a fork inherits."""
+        """Apply an event without a `RunState`, which would otherwise apply the events that a fork inherits."""
         if isinstance(event.data, RunForked):
             for each in event.data.inherited:
                 self.track_alone(each.event())
-            self.part(event, event.data)
+            self.reset_for_fork(event, event.data)
         self.track(event)
 
 
@@ -148,7 +148,7 @@ def _tool_answered(progress: RunProgress, event: Event, data: e.ToolOutcome | e.
 
 
 def _review_opened(progress: RunProgress, event: Event, data: e.ReviewOpened) -> None:
-    if data.kind in AFTER_THE_WORK:
+    if data.kind in AFTER_WORK_KINDS:
         progress.deadlines.pop(event.step, None)
     progress.requests.discard(data.request_seq or 0)
     progress.reviews.add(data.id)
@@ -202,8 +202,8 @@ ENDINGS: dict[str, RunStatus] = {
     "run.cancelled": "cancelled",
 }
 
-AFTER_THE_WORK = ("after_result", "on_low_confidence", "on_failure")
-"""The breakpoints at which an attempt is over, and its time no longer runs."""
+AFTER_WORK_KINDS = ("after_result", "on_low_confidence", "on_failure")
+"""The breakpoints that come after an attempt's work, when its timeout no longer runs."""
 
 CALL_EVENTS = (
     "model.requested",
@@ -215,7 +215,7 @@ CALL_EVENTS = (
     "tool.completed",
     "tool.failed",
 )
-"""Most of a run's events. Once it has ended, neither its progress nor its view depends on them."""
+"""The event types of model and tool calls. An ended run's progress and view do not depend on them."""
 
 _HANDLERS: dict[str, Callable[[RunProgress, Event, Any], None]] = {
     **dict.fromkeys(("model.requested", "tool.requested"), _requested),

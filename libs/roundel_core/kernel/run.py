@@ -1,4 +1,4 @@
-"""A run as its events have left it: its steps, and the effects that are open. Only `evolve` changes any of this."""
+"""The state of a run: its steps, reviews and open effects. Only `evolve` changes it, through `@on` handlers."""
 
 from collections import UserDict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -35,12 +35,12 @@ _EDITS_KEPT = 100
 
 
 class ReviewTable(UserDict[str, Review]):
-    """By id. In `data`, the values of a review's context may be `Packed`."""
+    """A run's reviews by id. In `data`, large context values may be `Packed`, so that reviews share them."""
 
     def __init__(self) -> None:
         super().__init__()
         self.edited: deque[str] = deque(maxlen=_EDITS_KEPT)
-        """The ids of the latest that ended in a `modify`."""
+        """The ids of the latest reviews that were decided with `modify`."""
 
     def __getitem__(self, id: str) -> Review:
         review = self.data[id]
@@ -60,10 +60,11 @@ def _with_context(review: Review, change: Callable[[Json], Json]) -> Review:
 CANCELLED = "cancelled"
 """The code of the failure that stops a step without making it a failed one."""
 
+STEP_ENDINGS = (e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
 _ENDED = ENDED | {"skipped"}
 
 Next: TypeAlias = list[Payload | Event]
-"""What a step does next. A bare payload is an event of that step."""
+"""The events that a step decides on. A bare payload is an event of that step."""
 
 EffectKind: TypeAlias = Literal["model", "tool", "lookup", "activation", "review", "timer", "signal"]
 EffectId: TypeAlias = int | str
@@ -76,32 +77,32 @@ class OpenEffect(NamedTuple):
     kind: EffectKind
     step: "Step"
     call: CallState | None = None
-    """The tool call that it is for, or that a review is about."""
+    """The tool call that the effect is for, or that a review is about."""
 
 
 @dataclass(slots=True)
 class Attempt:
-    """Where a step stands with trying again."""
+    """A step's current attempt, and its use of retries."""
 
     number: int = 1
     retries_used: int = 0
     sent_back: Review | None = None
-    """The verdict that the next attempt answers."""
+    """The review whose `retry` decision the next attempt answers."""
     failed_at: str | None = None
     """The step in which the last failure arose."""
     inherited: bool = False
     """True in a retry, while the last attempt is one that failed in its parent."""
     gated: int = 0
-    """The last attempt whose output was held against the gates."""
+    """The number of the last attempt whose output the gates have checked."""
 
 
 @dataclass(slots=True)
 class Checks:
-    """What a step is held against before it begins and when it ends."""
+    """The gates and breakpoints that apply to a step."""
 
     gates: tuple[Gate, ...] = ()
     breakpoints: tuple[tuple[str, Stops], ...] = ()
-    """Each with the path of the step that it was set on."""
+    """The breakpoints, each with the path of the step that it was set on."""
     cleared: bool = False
     """True if a person has let the step begin."""
     input_edited: bool = False
@@ -114,9 +115,9 @@ class Lookup:
 
     recall: Recall
     query: str | None = None
-    """What is due to be looked up."""
+    """The query that is waiting to be looked up."""
     rewrites: tuple[str, ...] | None = None
-    """None until the model has been asked for them."""
+    """The model's rewordings of the query, or None until it has been asked."""
     request: MemoryRequested | None = None
     failure: Failure | None = None
     passages: tuple[Passage, ...] = ()
@@ -124,7 +125,7 @@ class Lookup:
 
 @dataclass(slots=True)
 class MemberRun:
-    """When a member ran, among its team's others. Each time is the number of endings that the team had seen by then."""
+    """One member's step within its team. Each time is the number of members that had ended by then."""
 
     step: "Step"
     first_began: int
@@ -132,9 +133,9 @@ class MemberRun:
     first_ended: int | None = None
     ended: int = 0
     redo: bool = False
-    """True if it ended in an earlier attempt of its team, and the new attempt gives it another go."""
+    """True if the step ended in an earlier attempt of the team, and must run again in this one."""
     superseded: bool = False
-    """True if its team has had its work done again, by another step."""
+    """True if the team has had another step redo this one's work."""
 
 
 class Roster(NamedTuple):
@@ -147,31 +148,31 @@ class Roster(NamedTuple):
 
 @dataclass(slots=True)
 class TeamState:
-    """What the step of a team, a workflow or a `for_each` keeps."""
+    """The state of a team, a workflow or a `for_each`."""
 
     settings: Team | Member
     strategy: str
     roster: Roster
     run: str
-    """The run in which it began: in a fork, perhaps the parent. What its strategy records is named after that."""
+    """The id of the run in which the team began, perhaps a fork's parent. Its strategy's record ids derive from it."""
     gates: tuple[Gate, ...] = ()
-    """On its members' outputs."""
+    """The gates on the members' outputs."""
     turns: dict[str, MemberRun] = field(default_factory=dict)
-    """By key, in the order in which they first began."""
+    """The members' steps by key, in the order in which they first began."""
     turns_by_id: dict[str, list[MemberRun]] = field(default_factory=dict)
     endings: list[str] = field(default_factory=list)
-    """The key of each member as it ended."""
+    """The members' keys, in the order in which they ended."""
     open: int = 0
     """How many members have not ended."""
     unpassed: dict[str, str] = field(default_factory=dict)
-    """By key: a review in that member which has not been approved."""
+    """The path of a review that was not approved, by the key of the member that contains it."""
     recorded: set[str] = field(default_factory=set)
-    """The ids of what its strategy has put in the log."""
+    """The ids of the records that the strategy has put in the log."""
     scheduler: Scheduler | None = field(default=None, compare=False)
-    """Holds a built-in strategy where it waits. It can be dropped at any time, and is then built again."""
+    """The suspended built-in strategy. It is only a cache, and is rebuilt when dropped."""
     code: WorkflowState | None = None
     decision: StrategyDecision | WorkflowDecision | None = field(default=None, compare=False)
-    """The answer of a user's code. No event holds this: it is acted on at once, or else asked for again."""
+    """The latest answer of a user's code. No event stores it: it is used at once, or requested again."""
 
 
 @dataclass(slots=True)
@@ -180,27 +181,27 @@ class ModelCall:
 
     change: PromptChange
     before: str | None
-    """The path of the step whose prompt it changes."""
+    """The path of the earlier model step to whose prompt `change` applies."""
     request: e.ModelRequested | None = None
     outcome: e.ModelOutcome | None = None
     lost: int = 0
-    """How many of its requests were lost with their worker or orchestrator."""
+    """How many requests were lost with their worker or orchestrator."""
 
 
 @dataclass(slots=True)
 class Step:
     path: str
     parent: str
-    """The path of its team, or its parent agent's. Not that step itself: a run without cycles is freed at once."""
+    """The path of the step's team or parent agent. It is no reference, since a run without cycles is freed at once."""
     kind: StepKind
     name: str
     member: MemberRef | None
-    """None for the run's target, and for a sub-agent."""
+    """The team member that the step runs. None for the run's target and for a sub-agent."""
     options: StepOptions
     directives: StepDirectives
     held_input: Json
     given: tuple[str, ...]
-    """The steps whose outputs it sees."""
+    """The paths of the steps whose outputs this step sees."""
     started_at: Instant
 
     status: StepStatus = "running"
@@ -210,15 +211,15 @@ class Step:
     skipped: str | None = None
     ended_at: Instant | None = None
     edits: tuple[tuple[str, Json], ...] = ()
-    """What people have put in the place of its output since it ended, each with the step at which they did."""
+    """Reviewers' replacements of the output since the step ended, each with the path of the reviewing step."""
 
     attempt: Attempt = field(default_factory=Attempt)
     checks: Checks = field(default_factory=Checks)
     accounts: tuple[BudgetAccount, ...] = ()
-    """Of every budget that it spends from, outermost first."""
+    """The accounts of all budgets that the step spends from, outermost first."""
     effects: dict[EffectId, EffectKind] = field(default_factory=dict)
     review: str | None = None
-    """The review that a `review:` member is, or that of the breakpoint at which another step stands."""
+    """The id of a `review:` member's review, or of the breakpoint's review at which the step waits."""
     reviews_asked: int = 0
     calls: list[CallState] = field(default_factory=list)
     """A tool step's call, or those of an agent's current turn."""
@@ -229,7 +230,7 @@ class Step:
     lookup: Lookup | None = None
     model_call: ModelCall | None = None
     woken_by: TimerFired | SignalReceived | None = None
-    """What has ended this attempt's wait, in a `sleep:` or `wait:` member."""
+    """The event that ended this attempt of a `sleep:` or `wait:` member."""
     input = Unpacked[Json]()
 
     @property
@@ -238,12 +239,12 @@ class Step:
 
     @property
     def id(self) -> str:
-        """What references know the step by."""
+        """The id by which references name the step."""
         return self.member.id if self.member else self.key
 
     @property
     def passed_on(self) -> Json:
-        """The output as later steps get it."""
+        """The output with its latest edit, as later steps get it."""
         return self.edits[-1][1] if self.edits else self.output
 
     @property
@@ -256,12 +257,12 @@ class Step:
 
     @property
     def depth(self) -> int:
-        """How many agents are above it, as a sub-agent."""
+        """The nesting depth of a sub-agent, and 0 for any other step."""
         return self.agent.depth if self.agent else 0
 
     @property
     def held_by(self) -> BudgetAccount | None:
-        """The budget that its next call waits for."""
+        """The budget that the step's next call waits for."""
         return next((account for account in self.accounts if self.path in account.held), None)
 
     @property
@@ -293,27 +294,27 @@ class Handoff:
 class RunState:
     id: str
     history: History = History()  # noqa: RUF009 - immutable
-    """From its thread. It is set before the first step is folded, wherever prompts are needed; no view needs it."""
+    """The thread's conversation. Whoever needs prompts sets it before the first step is folded; views do not."""
     relatives: Relatives = NO_RELATIVES
-    """From its lineage. It is set before each input; no event is folded by it."""
+    """What the lineage's other runs have done. The host sets it before each input, and folding never reads it."""
 
     start: e.RunStarted = field(init=False)
     started_by: str = ""
     requesters: dict[str, None] = field(default_factory=dict)
-    """Who started it and the runs that it was forked from, and the keys that did so for them."""
+    """Who started or retried this run and its ancestors, and the keys that acted for them."""
     created_at: Instant = field(init=False)
     end: e.RunEnded | None = None
     ended_at: Instant | None = None
     pins: list[e.RunPinned] = field(default_factory=list)
-    """What has been added to `start` since."""
+    """The definitions and tools that a Python workflow has added to `start`."""
     paused_for: Failure | None = None
     restored: bool = False
     repeats_others: bool = False
     """True for a fork that is meant to make the writes of other runs again."""
     model: str | None = None
-    """The one that a fork has given all its agents."""
+    """The model that a fork has given all its agents."""
     idle: list[tuple[Instant, Instant]] = field(default_factory=list)
-    """From where each parent was left until its fork went on. No step took that time."""
+    """The intervals between a fork point and the fork's start, which count towards no step's duration."""
 
     progress: RunProgress = field(default_factory=RunProgress)
     steps: dict[str, Step] = field(default_factory=dict)
@@ -322,11 +323,11 @@ class RunState:
     reviews: ReviewTable = field(default_factory=ReviewTable)
     queued_reviews: dict[str, e.ReviewQueued] = field(default_factory=dict)
     never_asked: set[str] = field(default_factory=set)
-    """The reviews that are queued, or were withdrawn while they were."""
+    """The ids of the reviews that are queued, or were withdrawn while queued."""
     awaited: dict[int, SignalAwaited] = field(default_factory=dict)
     """The signals that steps wait for, by the `seq` of each wait."""
     handoffs: dict[str, Handoff] = field(default_factory=dict)
-    """By target."""
+    """The handoffs, by the path of the step that receives each."""
     retries: list[RetryView] = field(default_factory=list)
     messages: dict[str, MessageView] = field(default_factory=dict)
     undelivered: dict[str, MessageView] = field(default_factory=dict)
@@ -335,11 +336,11 @@ class RunState:
     has_context: bool = False
     """True once memory or a plugin has given something that a handoff's packet may cite."""
     rosters: dict[tuple[int, str | None], tuple[Team | Member, Roster]] = field(default_factory=dict, compare=False)
-    """By a team's identity and its `on_error`."""
+    """A cache of teams' members, by the `id()` of the team's settings and its `on_error`."""
     largest: int = field(default=0, compare=False)
-    """The size of its largest payload that `pack` was told of."""
+    """The size in bytes of the largest payload that `pack` has seen."""
     pieces: dict[bytes, bytes] = field(default_factory=dict, compare=False, repr=False)
-    """Of its `Packed` values, each once."""
+    """The interned pieces of the run's `Packed` values."""
 
     @property
     def root(self) -> Step:
@@ -359,18 +360,18 @@ class RunState:
 
     @property
     def halting(self) -> bool:
-        """Whether the run is on its way to its end. A timeout that may be retried is not that."""
+        """Whether the run is being stopped for good. A timeout that may be retried does not count."""
         return bool(self.steps) and self.root.interrupt is not None and not self.root.interrupt.retryable
 
     @property
     def barred(self) -> tuple[str, ...]:
-        """Those of its lineage whom `exclude_requester` bars, besides its own requester."""
+        """The people of the lineage whom `exclude_requester` bars, besides the run's own starter."""
         own = (self.started_by, self.start.via)
         return tuple(name for name in dict.fromkeys((*self.requesters, *self.relatives.requesters)) if name not in own)
 
     @property
     def wake_at(self) -> Instant | None:
-        """When the next timer is due, with the clocks of budgets, which stop whenever the run may be dropped."""
+        """When the next timer or budget clock is due. Budget clocks stop whenever the run could leave memory."""
         if not self.ticking or self.ended:
             return self.progress.wake_at
         dues = [account.due for account in self.ticking.values() if not self.steps[account.step].interrupt]
@@ -384,7 +385,7 @@ class RunState:
         self.start = with_model(self.start, self.model) if self.model else self.start
 
     def seconds_of(self, step: Step, until: Instant) -> float:
-        """How long a step had taken by then."""
+        """Return how long a step had run by `until`, without the run's idle time."""
         took = until - step.started_at
         for left, resumed in self.idle:
             if step.started_at <= left and resumed <= until:
@@ -405,13 +406,13 @@ class RunState:
         return self.steps.get(step.parent)
 
     def and_ancestors(self, step: Step | None) -> Iterator[Step]:
-        """A step, and then those around it, from the inside out."""
+        """Yield a step and then its ancestors, innermost first."""
         while step:
             yield step
             step = self.steps.get(step.parent)
 
     def teams_around(self, step: Step) -> Iterator[tuple[Step, TeamState, MemberRun]]:
-        """Each team around a step, from the inside out, with the turn of its member that holds the step."""
+        """Yield each team around a step, innermost first, with the member that contains the step."""
         for inner in self.and_ancestors(step):
             if (outer := self.steps.get(inner.parent)) and outer.team:
                 yield outer, outer.team, outer.team.turns[inner.key]

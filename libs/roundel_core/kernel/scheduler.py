@@ -35,9 +35,9 @@ class Scheduler:
     name: str
     log: TeamLog
     result: Result | None = None
-    """The strategy's, once it has ended."""
+    """The strategy's result, once it has returned."""
     refusal: Result | None = None
-    """The first result that the team may not go past, whatever its strategy makes of it."""
+    """The first refusal, which stops the team whatever its strategy does with it."""
     asked: dict[str, Assignment] = field(default_factory=dict)
     answered: set[str] = field(default_factory=set)
     """The keys of the steps whose results the strategy has had."""

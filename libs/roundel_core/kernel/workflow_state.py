@@ -1,4 +1,4 @@
-"""What the step of a Python workflow keeps: all that a worker needs in order to run its code again from the top."""
+"""The state of a Python workflow: the history that its code replays, and the values that reviewers replaced."""
 
 import re
 from collections.abc import Iterator
@@ -14,26 +14,26 @@ from roundel_values.json_values import as_text
 
 @dataclass(slots=True)
 class WorkflowState:
-    """Its lists only grow, so whoever holds one with a length holds a moment of the history."""
+    """A workflow's history. Its lists only grow, so a length identifies a point in that history."""
 
     held_start: WorkflowStart | Packed[WorkflowStart]
     keys: list[str] = field(default_factory=list)
-    """Of its steps, by number."""
+    """The keys of the workflow's steps, by number."""
     numbers: dict[str, int] = field(default_factory=dict)
     asked: list[RequestedStep] = field(default_factory=list)
     ended: list[StepEnding] = field(default_factory=list)
     requested: int = 0
-    """How many endings the open activation tells of."""
+    """How many endings the open activation includes."""
     seen: int = -1
-    """How many the code had been given when it last answered."""
+    """How many endings the code had seen when it last answered."""
     patches: tuple[str, ...] = ()
     sagas: tuple[int, ...] = ()
-    """The `ctx.saga()` blocks that were open then."""
+    """The `ctx.saga()` blocks that were open at the code's last answer."""
     waived: frozenset[str] = frozenset()
-    """The keys of the steps whose rejections the code has handled by name, on its way to success."""
+    """The keys of the steps whose rejections the code caught by name, on its way to success."""
     again: list[str] = field(default_factory=list)
     """The keys of the steps that a new attempt has yet to begin again."""
-    has_forgotten: bool = False
+    dropped_steps: bool = False
     """True once a new attempt has dropped steps from the history. The code may ask for those again."""
     start = Unpacked[WorkflowStart]()
 
@@ -48,19 +48,19 @@ _WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True, slots=True)
-class Edit:
+class WorkflowEdit:
     told: EarlierCall
-    """Its `arguments` are the value as it was shown, and as the reviewer left it."""
+    """The edit as reviewers are shown it. Its `arguments` are the value before and after."""
     reaches_the_code: bool
-    """False for an edit of a step's input, of which the code learns nothing, and where it also keeps the original."""
+    """False if the code never learns of the edit, as with a step's input, or also keeps the original."""
     numbers: frozenset[Decimal]
     texts: frozenset[str]
-    """These two are what was replaced."""
+    """The replaced texts, as `numbers` has the replaced numbers."""
     only_numbers: bool
     kept: frozenset[str]
 
     @classmethod
-    def of(cls, told: EarlierCall, *, reaches_the_code: bool) -> "Edit":
+    def of(cls, told: EarlierCall, *, reaches_the_code: bool) -> "WorkflowEdit":
         before, after = told.arguments
         old = list(_replaced(before, after))
         numbers = [as_text(each) for each in old if _NUMBER.fullmatch(as_text(each).removeprefix("-"))]

@@ -1,7 +1,9 @@
-"""The write gate: every write is judged here, just before it is sent, by one pure function of the run's ledger.
+"""The write gate: one pure function of the run's ledger, which judges every write just before it is sent.
 
-1. No repeat unasked. 2. A no stands. 3. A review guards what follows it. 4. What runs is what was seen.
-The fourth is kept here only for Python workflows. Otherwise `steps/edits.py` keeps it, where people are asked.
+1. No repeat unasked. 2. A rejected call always asks again. 3. A review guards what follows it.
+4. What runs is what the reviewer saw. This module keeps rule 4 for Python workflows, and `steps/edits.py` otherwise.
+
+For rule 3, a team notes each unapproved review as its member ends, and a write reads only those notes.
 """
 
 from collections.abc import Iterable, Iterator
@@ -34,7 +36,7 @@ class Refuse:
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """A person decides, who is shown the earlier call."""
+    """A person must decide, and is shown the earlier call."""
 
     earlier: EarlierCall
 
@@ -48,28 +50,28 @@ class Reuse:
 
 @dataclass(frozen=True, slots=True)
 class Defer:
-    """The same call is under way, and its outcome decides."""
+    """The same call is in progress, so this one waits for its outcome."""
 
 
 Objection: TypeAlias = Refuse | Ask | Reuse | Defer
 
 
 def judge(run: RunState, step: Step, call: CallState) -> Objection | None:
-    """Why a call may not simply be sent, if it may not. Of a read, only a person's no is remembered."""
+    """Return the objection to sending a call, if there is one. For a read, only an earlier rejection counts."""
     if not call.writes:
-        return _ask_about(rejection_of(run, call))
-    if not step.directives.compensates and (review := review_in_the_way(run, step)):
+        return Ask(rejected) if (rejected := rejection_of(run, call)) else None
+    if not step.directives.compensates and (review := blocking_review(run, step)):
         message = f"{call.tool} was not called, since the review {review} comes before it and was not approved."
         return Refuse(Failure(code="review_not_passed", message=message))
-    if not step.directives.compensates and _rests_on_what_was_undone(run):
+    if not step.directives.compensates and _relies_on_undone_write(run):
         message = f"{call.tool} was not called, since a fork or its parent has undone a write that this run rests on."
         return Refuse(Failure(code="write_compensated", message=message))
     if step.directives.reads_only and not step.directives.compensates:
         return _after_a_takeover(run, step, call)
     if repeated := repeat_of(run, step, call):
         return Defer() if _is_under_way(run, repeated) else Ask(repeated)
-    earlier = doubt_about(run, step, call) or rejection_of(run, call) or erased_call_of_tool(run, step, call)
-    return _ask_about(earlier or edit_against(run, step, call))
+    earlier = unknown_write_for(run, step, call) or rejection_of(run, call) or erased_call_of_tool(run, step, call)
+    return Ask(earlier) if (earlier := earlier or conflicting_edit(run, step, call)) else None
 
 
 def repeat_of(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
@@ -80,11 +82,11 @@ def repeat_of(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
     others = (it for it in _of_other_runs(run, call.identities) if it.outcome != "rejected" and not run.repeats_others)
     if since := call.retry_of:  # A member's `retries` are declared, but know nothing of what another run did since.
         own, others = iter(()), (it for it in others if it.time is None or it.time > since)
-    return _most_telling(it for it in chain(own, others) if not _is_harmless(call, it))
+    return _most_relevant(it for it in chain(own, others) if not _is_harmless(call, it))
 
 
-def doubt_about(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
-    """Rule 2: a write with no known outcome that is the same as this call; or, if a model chose this, of its tool."""
+def unknown_write_for(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
+    """Rule 2: the same write with an unknown outcome or, if a model chose this call, any such write of its tool."""
     if call.despite_doubt and call.may_repeat:
         return None
     own = (write.call for write in run.ledger.unknown.get(call.tool, {}).values())
@@ -95,7 +97,7 @@ def doubt_about(run: RunState, step: Step, call: CallState) -> EarlierCall | Non
 
 
 def rejection_of(run: RunState, call: CallState) -> EarlierCall | None:
-    """Rule 2: the same call, if a person said no to it and no person has approved this one. A timeout is none."""
+    """Rule 2: the same call, if it was rejected and no person has approved this one. Expiry is no approval."""
     refused = run.ledger.rejected.get(call.tool, {})
     if _is_approved(run, call) or not (refused or run.relatives.by_identity):
         return None
@@ -117,7 +119,7 @@ def erased_call_of_tool(run: RunState, step: Step, call: CallState) -> EarlierCa
     return None
 
 
-def edit_against(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
+def conflicting_edit(run: RunState, step: Step, call: CallState) -> EarlierCall | None:
     """Rule 4: an edit in a Python workflow that this call may ignore, unless a person has approved the call."""
     if not run.ledger.edits or step.directives.compensates or _is_approved(run, call):
         return None
@@ -135,8 +137,10 @@ def rejections_to_validate(run: RunState, call: CallState) -> dict[str, Json]:
 
 
 def positions(run: RunState, step: Step, call: CallState) -> list[Position]:
-    """Where a call comes from, such that two calls repeat each other if a model chose either, or if one member of the
-    definition made both, other than for two items of a `for_each`."""
+    """Return a call's positions in the definition.
+
+    Two calls repeat each other if a model chose either, or if one member made both, except for two `for_each` items.
+    """
     found: list[Position] = [((), _chooser(run, step, call))]
     if step.is_call:
         around = list(run.teams_around(step))
@@ -147,7 +151,7 @@ def positions(run: RunState, step: Step, call: CallState) -> list[Position]:
 
 
 def _chooser(run: RunState, step: Step, call: CallState) -> str:
-    """The choice of a model that led to a call: the call itself, or a planned or delegated step. Empty if none did."""
+    """Return the model's choice behind a call: the call itself, or a planned or delegated step. Empty if none."""
     if step.agent:
         return call.effect
     return next((each.path for each in run.and_ancestors(step) if each.directives.by_model), "")
@@ -169,17 +173,17 @@ def may_be_repeated(run: RunState, step: Step, tool: ToolSpec, arguments: Json) 
     return declared is True or any(each.options.repeat_writes for each in run.and_ancestors(step))
 
 
-def _rests_on_what_was_undone(run: RunState) -> bool:
+def _relies_on_undone_write(run: RunState) -> bool:
     return any(it in run.ledger.writes and it not in run.ledger.compensating for it in run.relatives.undone)
 
 
 def _is_harmless(call: CallState, earlier: EarlierCall) -> bool:
-    """An `idempotent` call under its old key is no new write."""
+    """Whether this is an `idempotent` call under the earlier call's key, which is no new write."""
     return call.spec is not None and call.spec.effect == "idempotent" and call.key == earlier.key
 
 
 def _of_other_runs(run: RunState, identities: Iterable[str]) -> Iterator[EarlierCall]:
-    """The same call in the rest of the lineage, but for those that this run has inherited or taken over."""
+    """Yield the same call from other runs of the lineage, except those that this run inherited or took over."""
     for identity in identities:
         same = chain(run.relatives.by_identity.get(identity, ()), run.ledger.precedents.get(identity, ()))
         for earlier in same:
@@ -191,8 +195,8 @@ def _is_under_way(run: RunState, earlier: EarlierCall) -> bool:
     return earlier.outcome == "pending" and earlier.run == run.id
 
 
-def _most_telling(repeated: Iterable[EarlierCall]) -> EarlierCall | None:
-    """One that is known to have taken effect, if there is one, and otherwise the latest."""
+def _most_relevant(repeated: Iterable[EarlierCall]) -> EarlierCall | None:
+    """Return a write that is known to have completed, or else the latest one."""
     first = None
     for earlier in repeated:
         if earlier.outcome == "completed":
@@ -202,17 +206,13 @@ def _most_telling(repeated: Iterable[EarlierCall]) -> EarlierCall | None:
 
 
 def _after_a_takeover(run: RunState, step: Step, call: CallState) -> Objection:
-    """A member that takes over after a write only reads, since the same write in other words cannot be recognised."""
+    """Judge a write by a member that took over after another wrote. It may only read, as it could reword a repeat."""
     here = positions(run, step, call)[1:]
-    if made := _most_telling(run.ledger.repeated_at(call.identities, here)):
+    if made := _most_relevant(run.ledger.repeated_at(call.identities, here)):
         return Defer() if _is_under_way(run, made) else Reuse(made)
     remedy = "If it is meant to run, set `repeat_writes: true` on the team."
     message = f"An earlier member has written, and {call.tool} could repeat that. {remedy}"
     return Refuse(Failure(code="write_not_repeated", message=message))
-
-
-def _ask_about(earlier: EarlierCall | None) -> Ask | None:
-    return Ask(earlier) if earlier else None
 
 
 GATE_REFUSALS = ("review_not_passed", "write_not_repeated")
@@ -221,8 +221,8 @@ GATE_REFUSALS = ("review_not_passed", "write_not_repeated")
 _REFUSALS = ("rejected", "review_expired", "unreviewed", "plan_rejected", "work_rejected")
 
 
-def review_in_the_way(run: RunState, step: Step) -> str | None:
-    """The path of a review that comes before a step, and that was not approved."""
+def blocking_review(run: RunState, step: Step) -> str | None:
+    """Rule 3: the path of an unapproved review that comes before the step."""
     for outer, team, turn in run.teams_around(step):
         for key, review in () if outer.is_for_each else team.unpassed.items():
             if _guards(run, team, team.turns[key], turn):
@@ -231,7 +231,7 @@ def review_in_the_way(run: RunState, step: Step) -> str | None:
 
 
 def note_end(run: RunState, team: TeamState, step: Step) -> None:
-    """An earlier try's reviews stand in the others' way until the member has answered for them anew."""
+    """Note any unapproved review in a member that has ended, and clear those of its earlier tries."""
     assert step.member
     team.unpassed.pop(step.key, None)
     for key in () if team.strategy == FOR_EACH else list(team.unpassed):
@@ -242,12 +242,12 @@ def note_end(run: RunState, team: TeamState, step: Step) -> None:
 
 
 def place_of(step: Step) -> str:
-    """The member of its team's definition that a step is a run of."""
+    """Return the id of the member in the team's definition that a step runs."""
     return (step.member and step.member.spec.id) or step.id
 
 
 def was_refused(step: Step) -> bool:
-    """Whether a step failed with a no inside it, whatever failure it reports. A rejected tool call is none."""
+    """Whether a step failed with a rejected review or a gate refusal inside it. A rejected tool call does not count."""
     if step.status not in ("failed", "cancelled"):
         return False
     if step.kind == "review" or (step.review and step.status == "cancelled"):
@@ -288,7 +288,7 @@ def _guards(run: RunState, team: TeamState, earlier: MemberRun, later: MemberRun
 
 
 def _is_waived(team: TeamState, member: Member) -> bool:
-    """In a workflow, `on_error` only lets the edges decide."""
+    """Whether a review's own `on_error` lets writes past it. In a graph it only lets the edges decide."""
     return bool(member.review) and member.on_error == "continue" and team.roster.order.graph is None
 
 
@@ -300,21 +300,21 @@ def _unpassed_in(run: RunState, step: Step) -> str | None:
     waived = step.team.code.waived if step.team.code else ()
     if review := next((review for key, review in step.team.unpassed.items() if key not in waived), None):
         return review
-    if _ran_to_its_end(run, step) and not _may_have_given_up(step.team):  # What is left lies on a branch not taken.
+    if _finished_its_work(run, step) and not _may_have_given_up(step.team):  # What is left lies on a branch not taken.
         return None
     unasked = (f"{step.path}/{path}" for member in _not_reached(step, step.team) for path in _reviews_in(run, member))
     return next(unasked, None)
 
 
-def _ran_to_its_end(run: RunState, step: Step) -> bool:
-    """A breakpoint can drop the result of work that was finished, or put one in the place of a failure."""
+def _finished_its_work(run: RunState, step: Step) -> bool:
+    """Whether a team finished its work, even if a breakpoint then dropped the result. A replaced failure did not."""
     if step.review:
         return run.reviews[step.review].kind in ("after_result", "on_low_confidence")
     return step.status == "succeeded"
 
 
 def _may_have_given_up(team: TeamState) -> bool:
-    """Where code or a model decides the order, a success after a member's failure can be one in name only."""
+    """Whether code or a model chose the members and one failed, so that success may hide a skipped review."""
     return team.roster.order.is_open and any(turn.step.status == "failed" for turn in team.turns.values())
 
 

@@ -1,4 +1,4 @@
-"""The run's decider. `decide` and `proceed` change no state; `advance` runs them with `evolve` until all is still."""
+"""The run's decider. `decide` and `proceed` change no state; `advance` runs them with `evolve` until done."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -35,7 +35,7 @@ from roundel_core.steps.team import decide as teams
 from roundel_core.strategies.team import StrategyDecision
 
 _EVENTS_FOR_A_MEMBER = 15
-"""Sets how many events one input may lead to. They are held in memory and committed together."""
+"""Scales the limit on one input's events, which are held in memory and committed together."""
 
 
 def advance(run: RunState, input: inputs.Input, now: Instant, context: DecisionContext) -> list[Event]:
@@ -52,7 +52,7 @@ def advance(run: RunState, input: inputs.Input, now: Instant, context: DecisionC
 def advance_steps(
     run: RunState, input: inputs.Input, now: Instant, context: DecisionContext, new: list[Event]
 ) -> Iterator[Step]:
-    """`advance`, which adds its events to `new`, and pauses before each step proceeds."""
+    """Run `advance` as a generator that appends events to `new`, and yields before each step proceeds."""
     progress, most_at_once = run.progress, _EVENTS_FOR_A_MEMBER * max(context.max_fan_out, MAX_FAN_OUT)
     starts: teams.StartCount | None = None
     agenda = {step.path: step for step in run.open_steps()} if isinstance(input, inputs.Wake) else {}
@@ -62,7 +62,7 @@ def advance_steps(
         for event in events:
             event.seq, event.time = progress.seq + 1, now
             if type(event.data) is e.ReviewRequested:
-                event.data = reviews.in_turn(run, event.data)
+                event.data = reviews.queue_if_full(run, event.data)
             elif run.has_context and type(event.data) in ACTION_EVENTS and run.steps[event.step].kind == "plugin":
                 event.data = ACTION_EVENTS[type(event.data)](**dict(event.data))
             evolve(run, event)
@@ -72,10 +72,10 @@ def advance_steps(
             for affected in _affected(run, step, event.data):
                 agenda.pop(affected.path, None)  # To the back: a team waits for its members' last words.
                 agenda[affected.path] = affected
-            for path in _waiting_at_the_gate(run, event.data) if run.ledger.waiting else ():
+            for path in _deferred_writes(run, event.data) if run.ledger.waiting else ():
                 agenda.setdefault(path, run.steps[path])
         if progress.ended or not agenda:
-            if progress.ended or not (events := reviews.next_in_turn(run, now)):
+            if progress.ended or not (events := reviews.next_queued(run, now)):
                 return
         elif progress.seq >= context.max_events and not run.root.ended and not run.halting:
             message = f"The run reached the limit of {context.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
@@ -132,11 +132,11 @@ def proceed(run: RunState, step: Step, now: Instant, context: DecisionContext) -
         return []
     if moved := handoffs.follow(run, step):
         return [moved]
-    if step.accounts and (kept := budgets.keep(run, step, now)):
+    if step.accounts and (kept := budgets.enforce(run, step, now)):
         return kept
     if step.ended:
         refusals = steering.refusals(run, step.path) if run.undelivered else []
-        return [*refusals] if step.parent else [*refusals, Event(_unless_news(run, _end_run(run)))]
+        return [*refusals] if step.parent else [*refusals, Event(_mark_if_adopted(run, _end_run(run)))]
     if step.interrupt and (cancelled := effects.cancel(run, step, step.interrupt)):
         return cancelled
     deadline = run.progress.deadlines.get(step.path)
@@ -155,7 +155,7 @@ def proceed(run: RunState, step: Step, now: Instant, context: DecisionContext) -
 
 def _checked_work(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next:
     checks = step.checks
-    if checks.breakpoints and (standing := breakpoints.stand(run, step, now, context)) is not None:
+    if checks.breakpoints and (standing := breakpoints.hold(run, step, now, context)) is not None:
         return standing
     next = _work(run, step, now, context)
     next = quality_gates.intercept(step, next) if checks.gates else next
@@ -225,7 +225,7 @@ def _too_many_members(run: RunState, context: DecisionContext) -> list[Event]:
 
 def _end_run(run: RunState) -> e.RunEnded:
     root, totals = run.root, run.progress.totals | {"compensated": tuple(run.ledger.undone.values())}
-    writes = run.ledger.told(root.path) if run.start.thread else ()
+    writes = run.ledger.describe_writes(root.path) if run.start.thread else ()
     if root.error:
         return e.RunFailed(error=root.error, output=root.output, writes=writes, **totals)
     if root.status == "cancelled":
@@ -234,8 +234,8 @@ def _end_run(run: RunState) -> e.RunEnded:
     return e.RunSucceeded(output=root.output, **totals)
 
 
-def _unless_news(run: RunState, end: e.RunEnded) -> e.RunEnded:
-    """A fork that only comes to where another run of its original has been must not set off the same work again."""
+def _mark_if_adopted(run: RunState, end: e.RunEnded) -> e.RunEnded:
+    """Mark a fork's end as adopted if it wrote nothing and ended as a relative did, so that it fires no trigger."""
     other = run.relatives.endings and run.relatives.endings.get(result_hash(run.start, end))
     if not other or any(call.outcome != "rejected" for call in run.ledger.calls_of(run.id)):
         return end
@@ -259,8 +259,8 @@ def _affected(run: RunState, step: Step | None, data: Payload) -> list[Step]:
     return [*affected, step, run.steps[step.parent]] if concerns_its_parent else [*affected, step]
 
 
-def _waiting_at_the_gate(run: RunState, data: Payload) -> list[str]:
-    """The steps with a write that may have waited for the answer which this event records."""
+def _deferred_writes(run: RunState, data: Payload) -> list[str]:
+    """Return the steps whose writes the gate may have deferred until this event."""
     if isinstance(data, e.ToolOutcome | e.ToolHeld):
         tool = data.tool
     elif isinstance(data, e.ReviewOpened) and data.request_seq:

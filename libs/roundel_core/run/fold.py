@@ -1,4 +1,4 @@
-"""What each event does to a run. It never calls a strategy, so any old log can be read."""
+"""Folds events into a run's state, and packs its large values. No user code runs, so any old log can be read."""
 
 import pickle
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from roundel_contracts.reviews import Review
 from roundel_contracts.views import RetryView
 from roundel_core import effects
 from roundel_core.agent import prompts
-from roundel_core.kernel.progress import AFTER_THE_WORK
-from roundel_core.kernel.run import CANCELLED, HANDLERS, RunState, Step, on
+from roundel_core.kernel.progress import AFTER_WORK_KINDS
+from roundel_core.kernel.run import CANCELLED, HANDLERS, STEP_ENDINGS, RunState, Step, on
 from roundel_core.packed import Packed
 from roundel_core.review_policies import with_verdict
 from roundel_core.steps import budgets, calls, compensation, creation, handoffs, quality_gates
@@ -35,10 +35,10 @@ def evolve(run: RunState, event: Event) -> RunState:
     if step and step.accounts:
         if step.kind == "function" and type(event.data) is e.StrategyRequested:
             budgets.begin_call(step, event.seq, None)
-        budgets.keep_time(run, step, event.time)
+        budgets.update_clocks(run, step, event.time)
     elif not event.step and event.data.TYPE in ("run.paused", "run.resumed"):
         for each in run.open_steps():
-            budgets.keep_time(run, each, event.time)
+            budgets.update_clocks(run, each, event.time)
     return run
 
 
@@ -89,7 +89,7 @@ def _step_started(run: RunState, event: Event, data: e.StepStarted) -> None:
 
 
 def _start_again(run: RunState, step: Step, data: e.StepStarted) -> None:
-    """Another attempt keeps what finished: an agent's conversation, and a team's finished members."""
+    """Begin a step's next attempt, which keeps an agent's conversation and a team's finished members."""
     _reopen(run, step)
     sent_back, step.attempt.sent_back, step.attempt.number = step.attempt.sent_back, None, data.attempt
     step.status, step.input, step.edits = "running", data.input, ()
@@ -102,7 +102,7 @@ def _start_again(run: RunState, step: Step, data: e.StepStarted) -> None:
     if step.agent:
         step.agent.try_again()
         if sent_back:
-            step.agent.conversation.put_in(prompts.sent_back(sent_back.feedback), "feedback")
+            step.agent.conversation.inject(prompts.sent_back(sent_back.feedback), "feedback")
     elif step.team:
         teams.start_again(run, step, step.team, sent_back)
 
@@ -142,7 +142,7 @@ def _retry_scheduled(run: RunState, event: Event, data: e.RetryScheduled) -> Non
     run.retries.append(RetryView(**dict(data), step=step.path, at=event.time))
 
 
-@on(e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
+@on(*STEP_ENDINGS)
 def _step_ended(run: RunState, event: Event, data: Payload) -> None:
     step = run.steps[event.step]
     step.status, step.ended_at = "cancelled", event.time
@@ -182,7 +182,7 @@ def _review_opened(run: RunState, event: Event, data: e.ReviewOpened) -> None:
     if call:
         calls.review_opened(run, call, data)
     elif data.kind == "budget":
-        budgets.account_called(step, data.context["budget"]).review = data.id
+        budgets.account_named(step, data.context["budget"]).review = data.id
     elif data.effect is None:
         step.review, step.interrupt = data.id, None  # Its own timeout, if that is what is asked about.
 
@@ -210,12 +210,12 @@ def _review_closed(run: RunState, event: Event, data: e.ReviewDecided | e.Review
         budgets.top_up(step, review)
     elif step.kind == "review":
         _pass_the_edit_back(run, step, review)
-    elif step.review == review.id and review.kind not in AFTER_THE_WORK and review.decision:
+    elif step.review == review.id and review.kind not in AFTER_WORK_KINDS and review.decision:
         _decided_before_it_began(run, step, review, event)
 
 
 def _pass_the_edit_back(run: RunState, step: Step, review: Review) -> None:
-    """At once to the step that was shown, through any reviews between. `step.succeeded` names the others."""
+    """Apply an edit to the step that was shown, through any reviews between. `step.succeeded` names the others."""
     shown = step
     while shown.kind == "review" and review.decision == "modify" and shown.given:
         _replace(shown := run.steps[shown.given[-1]], step, review.value)
@@ -238,7 +238,7 @@ def _decided_before_it_began(run: RunState, step: Step, review: Review, event: E
 
 
 def pack(run: RunState, event: Event, size: int) -> None:
-    """After `evolve`, given the size of the event's payload. No value that can be read from the run changes."""
+    """Pack large values after `evolve`, so that steps share them. `size` is the payload's. No value changes."""
     run.largest = max(run.largest, size)
     if run.largest > LARGE_BYTES:
         for step in run.steps.values() if isinstance(event.data, RunForked) else [run.steps.get(event.step)]:
@@ -249,7 +249,7 @@ def pack(run: RunState, event: Event, size: int) -> None:
 
 
 def _pack_step(run: RunState, step: Step) -> None:
-    """An open team reads its input for each member, and an open agent adds to its conversation."""
+    """Pack a step's large values, except an open team's input and an open agent's conversation, which are in use."""
     input = step.held_input
     if step.ended or not step.team:
         step.held_input = _packed(run, input)

@@ -1,4 +1,4 @@
-"""A fork takes on its parent's state, and then lets go of all that was open or approved there."""
+"""Applies `run.forked`: a fork folds its parent's events, and then drops all that was open or approved there."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +18,7 @@ _BAD_INPUT = ("bad_reference", "invalid_input", "task_ignored", "too_many_member
 
 
 def with_inherited(id: str, events: Iterable[Event]) -> Iterator[tuple[str, Event]]:
-    """A run's events, after all that it inherits, each with its run. Folded in this order they give the same run."""
+    """Yield a run's inherited events and then its own, each with its run's id. Folding them gives the same state."""
     rest = iter(events)
     first = [event for _, event in zip(range(2), rest, strict=False)]
     if first[1:] and isinstance(forked := first[1].data, RunForked):
@@ -59,7 +59,7 @@ def _forked(run: RunState, event: Event, data: RunForked) -> None:
     run.rosters.clear()
     for step in run.steps.values():
         creation.redefine(run, step)
-        _let_go(run, step, data, precedents)
+        _drop_open_work(run, step, data, precedents)
     for step in run.open_steps():  # Only now, when each call that has its own precedent has taken it.
         for call in step.calls:
             if call.status == "ready":
@@ -71,34 +71,34 @@ def _forked(run: RunState, event: Event, data: RunForked) -> None:
     if run.start.retry_of and run.steps and run.root.ended:
         reopen(run)
         run.progress.retries[run.root.path] = data.time
-    run.progress.part(event, data)
+    run.progress.reset_for_fork(event, data)
 
 
 def reopen(run: RunState) -> None:
-    """Leave a run that ended badly as if each failure were worth another try, and its target were due to have one."""
+    """Prepare a failed run for its retry: make each failure retryable, and schedule another attempt of the target."""
     run.ledger.undone.clear()
     for step in run.steps.values():
         if step.error and not had_a_bad_input(step):
             step.error, step.attempt.inherited = step.error.model_copy(update={"retryable": True}), True
             if step.agent and step.error.code == "gate_failed":
-                step.agent.conversation.put_in(prompts.sent_back(step.error.message), "feedback")
+                step.agent.conversation.inject(prompts.sent_back(step.error.message), "feedback")
     root = run.root
     root.status, root.interrupt, root.ended_at, root.attempt.retries_used = "retrying", None, None, 0
 
 
 def had_a_bad_input(step: Step) -> bool:
-    """Such a step never began. Another attempt would begin it without the check that it failed."""
+    """Whether a step failed before it began. Another attempt would begin it without the check that it failed."""
     return step.error is not None and step.error.step == step.path and step.error.code in _BAD_INPUT
 
 
 def _with_identities(run: RunState, precedent: EarlierCall) -> EarlierCall:
-    """Under the fork's own tools as well, whose defaults may differ from the parent's."""
+    """Add a precedent's identities under the fork's own tools, whose defaults may differ from the parent's."""
     spec = run.start.tools.get(precedent.tool)
     identities = (*precedent.identities, *(call_identity(spec, each) for each in precedent.arguments if spec))
     return precedent.model_copy(update={"identities": tuple(dict.fromkeys(identities))})
 
 
-def _let_go(run: RunState, step: Step, data: RunForked, precedents: dict[str, EarlierCall]) -> None:
+def _drop_open_work(run: RunState, step: Step, data: RunForked, precedents: dict[str, EarlierCall]) -> None:
     step.review = None if step.review in run.progress.reviews else step.review
     if step.team:
         step.team.scheduler = step.team.decision = None
@@ -113,10 +113,10 @@ def _let_go(run: RunState, step: Step, data: RunForked, precedents: dict[str, Ea
     for nth, call in enumerate(step.calls, step.calls_made - len(step.calls) + 1):
         call.may_repeat, call.inherited = False, call.status == "done"
         if call.status != "done":
-            _make_anew(run, step, call, derived_id("eff", run.id, step.path, nth), precedents)
+            _reset_call(run, step, call, derived_id("eff", run.id, step.path, nth), precedents)
 
 
-def _make_anew(run: RunState, step: Step, call: CallState, effect: str, precedents: dict[str, EarlierCall]) -> None:
+def _reset_call(run: RunState, step: Step, call: CallState, effect: str, precedents: dict[str, EarlierCall]) -> None:
     review = run.reviews[call.review] if call.review else None
     before = [call.effect, *([call.precedent.effect] if call.precedent else [])]
     for each in before:

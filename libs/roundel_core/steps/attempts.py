@@ -48,7 +48,7 @@ def next_attempt(step: Step, now: Instant) -> e.StepStarted:
 
 
 def deadline(kind: StepKind, options: StepOptions, now: Instant) -> Instant | None:
-    """A review has none: its `timeout_seconds` is the review's expiry, so that it races votes fairly."""
+    """Return an attempt's deadline. A review has none: the review service orders its expiry with votes."""
     return None if kind == "review" else later(now, options.timeout_seconds)
 
 

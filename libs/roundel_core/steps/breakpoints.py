@@ -12,7 +12,7 @@ from roundel_core.agent.answers import confidence_of
 from roundel_core.effects import review as reviews
 from roundel_core.effects.tool import about_own_tool
 from roundel_core.kernel.inputs import DecisionContext
-from roundel_core.kernel.progress import AFTER_THE_WORK
+from roundel_core.kernel.progress import AFTER_WORK_KINDS
 from roundel_core.kernel.run import Next, RunState, Step
 from roundel_core.review_policies import strictest
 from roundel_core.steps import attempts, edits
@@ -21,8 +21,8 @@ _DECIDED_ALREADY = ("rejected", "review_expired", "budget_exceeded", "unknown_ou
 _ALL = ("approve", "reject", "retry", "modify", "abort")
 
 
-def stand(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next | None:
-    """What a step does that stands at a breakpoint, or has yet to pass its first. None if it may work."""
+def hold(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next | None:
+    """Hold a step at a breakpoint, or apply the verdict on it. None if the step may work."""
     review = run.reviews[step.review] if step.review else None
     if review and review.status == "pending":
         return []
@@ -49,7 +49,7 @@ def stand(run: RunState, step: Step, now: Instant, context: DecisionContext) -> 
 
 
 def intercept(run: RunState, step: Step, next: Next, now: Instant) -> Next:
-    """Puts a question in the place of the step's end, if a breakpoint asks for one."""
+    """Replace a step's ending with a review, if a breakpoint asks for one."""
     match next:
         case [e.StepSucceeded(output=output)]:
             return _after_a_result(run, step, output, now) or next
@@ -90,7 +90,7 @@ def _by_verdict(run: RunState, step: Step, review: Review, now: Instant) -> Payl
         return e.StepSkipped(reason=f"It failed, and a reviewer had the run go on: {failure.message}")
     if failure:
         return e.StepFailed(error=failure.model_copy(update={"retryable": False}), adopted=_adopted(step))
-    if review.decision == "approve" and review.kind in AFTER_THE_WORK:
+    if review.decision == "approve" and review.kind in AFTER_WORK_KINDS:
         return e.StepSucceeded(output=review.context["output"], adopted=_adopted(step))
     if review.decision == "reject" and review.status == "decided" and step.parent:
         return e.StepSkipped(reason=refusal.message)
@@ -102,7 +102,7 @@ def _adopted(step: Step) -> str | None:
 
 
 def _stopping(step: Step) -> bool:
-    """For any reason but its own timeout, which is a failure like another."""
+    """Whether a step is being stopped, other than by its own timeout, which is an ordinary failure."""
     return step.interrupt is not None and step.interrupt.code != "timeout"
 
 
@@ -123,7 +123,7 @@ def _ask_after(run: RunState, step: Step, now: Instant, asking: list[Stops], con
 
 
 def _offering(options: tuple[str, ...], schema: dict[str, Json] | None, terms: edits.Terms) -> dict[str, Json]:
-    """A review's options, without `modify` where an edit would not reach every use; and what an edit must fit."""
+    """Return a review's options and value schema. `modify` is dropped where an edit would not reach every use."""
     if terms and schema:
         terms = {"allOf": [*schema.get("allOf", ()), *terms["allOf"]]}
     return {

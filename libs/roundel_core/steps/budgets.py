@@ -1,4 +1,4 @@
-"""Budgets: their books, and what happens at a limit. A call waits, a person is asked, or the budget's step stops."""
+"""Budget accounting, and what happens at a limit: the call waits, a person is asked, or the step stops."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ _ROUNDING = 1e-12
 
 
 def refusal(run: RunState, step: Step, need: Mapping[Measure, float], now: Instant) -> Next | None:
-    """None if every budget around the step has room for `need`. Otherwise what follows, which may be nothing."""
+    """Return None if every budget has room for `need`. Otherwise return the events, if any, that hold or stop it."""
     for account in step.accounts:
         for measure, limit in () if account.is_timeout else account.limits.items():
             left, wanted = limit - account.used(measure, now), need.get(measure, 0)
@@ -32,8 +32,8 @@ def refusal(run: RunState, step: Step, need: Mapping[Measure, float], now: Insta
     return None
 
 
-def keep(run: RunState, step: Step, now: Instant) -> Next:
-    """What a step's own budgets do unasked: withdraw a top-up that is moot, or stop it when its time is up."""
+def enforce(run: RunState, step: Step, now: Instant) -> Next:
+    """Withdraw a top-up review whose step has ended, or stop a step whose budget's seconds have run out."""
     for account in step.accounts:
         if account.step != step.path:
             continue
@@ -101,7 +101,7 @@ def accounts_of(run: RunState, step: Step, parent: Step | None) -> tuple[BudgetA
     return tuple(accounts)
 
 
-def account_called(step: Step, name: str) -> BudgetAccount:
+def account_named(step: Step, name: str) -> BudgetAccount:
     return next(account for account in step.accounts if account.name == name)
 
 
@@ -119,7 +119,7 @@ def begin_call(step: Step, seq: int, reserved: Reservation | None) -> None:
 
 
 def end_call(step: Step, outcome: e.ModelOutcome) -> None:
-    """A call that broke off may have been billed for more than was seen of it, so it costs all that it reserved."""
+    """Charge a model call. One that broke off may have been billed in full, so it costs all that it reserved."""
     usage = outcome.usage
     for account in step.accounts:
         reserved = account.reservations.pop(outcome.request_seq, None)
@@ -129,7 +129,7 @@ def end_call(step: Step, outcome: e.ModelOutcome) -> None:
 
 
 def top_up(step: Step, review: Review) -> None:
-    account = account_called(step, review.context["budget"])
+    account = account_named(step, review.context["budget"])
     account.review, account.refused = None, review.decision == "reject"
     granted = {"approve": review.context["top_up"], "modify": review.value}.get(review.decision or "", {})
     for measure in account.limits:
@@ -145,11 +145,11 @@ def release(step: Step) -> None:
 def _held(run: RunState, event: Event, data: e.BudgetHeld) -> None:
     step = run.steps[event.step]
     release(step)
-    account_called(step, data.budget).held[step.path] = None
+    account_named(step, data.budget).held[step.path] = None
 
 
-def keep_time(run: RunState, step: Step, now: Instant) -> None:
-    """A step is at work while it has a call open, or waits to try again."""
+def update_clocks(run: RunState, step: Step, now: Instant) -> None:
+    """Start or stop a step's budget clocks. They run while it has an open call or waits for a retry."""
     calling = step.awaits("model") or step.awaits("activation" if step.kind == "function" else "tool")
     busy = calling or (step.path in run.progress.retries and not run.progress.paused)
     for account in step.accounts:

@@ -35,7 +35,7 @@ _NOT_REPEATED = "This call did not run, since the same call was made before. Thi
 
 
 def proceed(run: RunState, step: Step, now: Instant) -> Next:
-    """Neighbouring reads run together. A write waits for the calls before it, and later calls for it."""
+    """Request a step's ready calls. Adjacent reads run concurrently, and a write runs alone, in order."""
     if step.interrupt:
         return [_stop(run, call, step.interrupt) for call in step.calls if call.status == "ready"]
     events: Next = []
@@ -67,7 +67,7 @@ def proceed(run: RunState, step: Step, now: Instant) -> Next:
 
 
 def proceed_as_step(run: RunState, step: Step, now: Instant) -> Next:
-    """A `tool:` member is a step of one call."""
+    """Advance a `tool:` member, which is a step with one call."""
     call = step.calls[0]
     match call.outcome:
         case None:
@@ -86,7 +86,7 @@ def proceed_as_step(run: RunState, step: Step, now: Instant) -> Next:
 
 
 def _through_the_gate(run: RunState, step: Step, call: CallState, its_turn: bool) -> Payload | None:
-    """The only place where a request is made. One that is not to run yet is only checked by the worker."""
+    """Build a call's request, as the write gate allows. Nothing else makes one. An early one is only checked."""
     objection = write_gate.judge(run, step, call)
     if tool.is_bound(run, call) and not (isinstance(objection, write_gate.Refuse) and not step.directives.reads_only):
         return _request(run, call, check_only=True)
@@ -125,7 +125,7 @@ def _ending(run: RunState, step: Step, call: CallState) -> Payload | None:
 
 
 def _by_verdict(call: CallState, review: Review) -> Payload | None:
-    """None if the call goes on: it is approved, is to run again, or is to be checked again."""
+    """Return the outcome that a verdict gives a call. None if the call is to run, or to be checked again."""
     feedback = f" A reviewer adds: {review.feedback}" if review.feedback else ""
     match review.kind, review.decision:
         case ("tool_approval" | "repeat", "approve" | "modify" | None) | ("unknown_outcome", "retry"):
@@ -170,7 +170,7 @@ def new_call(run: RunState, step: Step, tool: str, id: str, arguments: Json) -> 
 
 
 def begin_attempt(run: RunState, step: Step, *, by_own_retries: bool) -> None:
-    """A `tool:` member's own `retries` declare that a call which the gate let through may be made again."""
+    """Create the call of a `tool:` member's attempt. Its own `retries` may repeat a call that passed the gate."""
     call, before = new_call(run, step, step.name, "", step.input), step.calls
     if by_own_retries and before:
         sent = run.ledger.writes.get(before[0].effect)
@@ -199,8 +199,8 @@ def claim(run: RunState, step: Step, call: CallState, precedent: EarlierCall) ->
         run.ledger.add(Write(precedent, positions(run, step, call), claimed_by=step.path))
 
 
-def _give_back(run: RunState, call: CallState) -> None:
-    """Leave the write that a call has claimed for the fork's next such call."""
+def _release_precedent(run: RunState, call: CallState) -> None:
+    """Release the parent's write that a call has claimed, for the fork's next such call."""
     if (precedent := call.precedent) and precedent.outcome != "given":
         run.ledger.remove(precedent.effect)
         for identity in precedent.identities:
@@ -209,8 +209,8 @@ def _give_back(run: RunState, call: CallState) -> None:
 
 
 def change_arguments(run: RunState, step: Step, call: CallState, arguments: Json) -> None:
-    """At a breakpoint, before the call was judged: it is another call now."""
-    _give_back(run, call)
+    """Apply an edit from a breakpoint. The gate has not judged the call yet, so it is simply a different call."""
+    _release_precedent(run, call)
     call.arguments, call.spellings = arguments, ()
     make_ready(run, step, call)
 
@@ -218,7 +218,7 @@ def change_arguments(run: RunState, step: Step, call: CallState, arguments: Json
 def review_opened(run: RunState, call: CallState, data: e.ReviewOpened) -> None:
     call.status, call.review = "asking", data.id
     if data.kind != "unknown_outcome":
-        _turned_away(run, call)
+        _note_not_sent(run, call)
         return
     call.key = data.context["idempotency_key"]
     if write := run.ledger.writes.get(call.effect):
@@ -252,7 +252,7 @@ def note_rejection(run: RunState, step: Step, call: CallState, review: Review, n
 
 
 def _approved(step: Step, call: CallState, review: Review) -> None:
-    """The call now has the arguments and the defaults that the person saw, whatever the tool's code says by then."""
+    """Fix the arguments and defaults that the reviewer saw, whatever the tool's code says later."""
     assert call.spec
     chosen, defaults = review.context["arguments"], review.context.get("defaults", {})
     if review.decision == "modify":
@@ -292,8 +292,8 @@ def _record(run: RunState, step: Step, call: CallState, outcome: CallOutcome, no
     )
 
 
-def _turned_away(run: RunState, call: CallState) -> None:
-    """The latest request did not reach the tool. An earlier one may have, if a person had the call run again."""
+def _note_not_sent(run: RunState, call: CallState) -> None:
+    """Record that the latest request did not reach the tool. An earlier one may have, if a person had it run again."""
     if (write := run.ledger.writes.get(call.effect)) and write.call.outcome == "pending":
         if write.sent_seq == call.request_seq:
             run.ledger.remove(call.effect)
@@ -301,7 +301,7 @@ def _turned_away(run: RunState, call: CallState) -> None:
             run.ledger.update(write, outcome="unknown")
 
 
-def _settle(run: RunState, call: CallState, outcome: e.ToolCompleted | e.ToolFailed, seq: int) -> None:
+def _record_outcome(run: RunState, call: CallState, outcome: e.ToolCompleted | e.ToolFailed, seq: int) -> None:
     own, taken = run.ledger.writes.get(call.effect), call.precedent and run.ledger.writes.get(call.precedent.effect)
     if isinstance(outcome, e.ToolCompleted):
         known = {"outcome": "completed", "result": outcome.result, "excerpt": outcome.excerpt, "error": None}
@@ -317,9 +317,9 @@ def _settle(run: RunState, call: CallState, outcome: e.ToolCompleted | e.ToolFai
     elif outcome.error.code in _NEVER_BEGAN or (
         outcome.stages and all(it["stage"] != "execute" for it in outcome.stages)
     ):
-        _turned_away(run, call)
+        _note_not_sent(run, call)
         if call.precedent and call.precedent.outcome == "completed" and not call.precedent.sent:
-            _give_back(run, call)
+            _release_precedent(run, call)
     elif own and outcome.error.code not in ("rejected", "review_expired") and not outcome.adopted:
         run.ledger.update(own, outcome="failed", error=outcome.error)
     if own:
@@ -357,7 +357,7 @@ def _held(run: RunState, event: Event, data: e.ToolHeld) -> None:
     step = run.steps[event.step]
     call = call_of(step, data.effect)
     run.close_effect(data.request_seq)
-    _turned_away(run, call)
+    _note_not_sent(run, call)
     if data.identity:
         call.also_known_as(data.identity)
         call.validated = True
@@ -384,7 +384,7 @@ def _call_ended(run: RunState, event: Event, data: e.ToolCompleted | e.ToolFaile
     call.status, call.outcome = "done", data
     if call.writes:
         run.ledger.waiting.get(call.tool, {}).pop(call.effect, None)
-        _settle(run, call, data, event.seq)
+        _record_outcome(run, call, data, event.seq)
     if data.adopted and (earlier := write.call if (write := run.ledger.writes.get(data.adopted)) else call.earlier):
         run.ledger.note_taken_over(step.path, earlier)
     if step.agent:

@@ -15,16 +15,14 @@ from roundel_contracts.events.compensations import CompensationCompleted, Compen
 from roundel_contracts.handoffs import StepDirectives
 from roundel_core.kernel.inputs import DecisionContext
 from roundel_core.kernel.ledger import Write
-from roundel_core.kernel.run import Next, RunState, Step, on
+from roundel_core.kernel.run import STEP_ENDINGS, Next, RunState, Step, on
 from roundel_core.steps.team import members
 from roundel_core.strategies.tasks import Assignment, MemberRef, Task
 
-_ENDINGS = (e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
-
 
 def intercept(run: RunState, step: Step, next: Next, now: Instant, context: DecisionContext) -> Next:
-    """Puts the next compensation in the place of a team's end, and tells of a compensation's own end."""
-    if not (next and isinstance(end := next[0], _ENDINGS)):
+    """Replace a team's ending with its next compensation, or record the outcome of a compensation step."""
+    if not (next and isinstance(end := next[0], STEP_ENDINGS)):
         return next
     if effect := step.directives.compensates:
         return [_outcome(run.ledger.compensating[effect], end), end]
@@ -40,7 +38,7 @@ def intercept(run: RunState, step: Step, next: Next, now: Instant, context: Deci
 
 
 def _to_undo(run: RunState, step: Step, *, succeeded: bool) -> Iterator[Write]:
-    """In a Python workflow, those of the saga that this step is there to undo, or of the sagas that are still open."""
+    """Yield the writes to compensate. In a Python workflow these belong to the step's saga, or to the open sagas."""
     assert step.team
     holder, sagas = step, step.team.code.sagas if step.team.code else ()
     if (saga := step.directives.undoes_saga) is not None:
@@ -80,7 +78,7 @@ def _about(write: Write) -> dict[str, str]:
 
 @on(CompensationStarted)
 def _started(run: RunState, event: Event, data: CompensationStarted) -> None:
-    """A reader that passes over calls has no ledger."""
+    """Note that a write is being compensated. A reader that skips call events has no ledger, and so no write."""
     if write := run.ledger.writes.get(data.effect):
         run.ledger.compensating[data.effect] = write
 

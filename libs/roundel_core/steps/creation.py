@@ -1,4 +1,4 @@
-"""A new step: what it runs, and what it inherits from the steps around it."""
+"""Creates a step: what it runs, and what it inherits from the steps around it."""
 
 from dataclasses import replace
 
@@ -64,7 +64,7 @@ def redefine(run: RunState, step: Step) -> None:
 
 
 def options_of(member: Member | None, definition: Agent | Team | None) -> StepOptions:
-    """What a member says wins over what its definition says. With `for_each`, most of that is for each item."""
+    """Merge a member's options over its definition's. A `for_each` keeps two, and leaves the rest to its items."""
     if member and member.for_each is not None:
         return StepOptions(on_error=member.on_error, budget=member.budget)
     sources = [source for source in (definition, member) if source]
@@ -88,7 +88,7 @@ def _definition(run: RunState, member: MemberRef | None, name: str) -> Agent | T
 
 
 def _configure(run: RunState, step: Step, definition: Agent | Team | None) -> None:
-    """Its members, breakpoints and gates."""
+    """Set a step's members, breakpoints and gates."""
     parent, spec = run.parent_of(step), step.member.spec if step.member else None
     if step.kind == "team" and (settings := definition if isinstance(definition, Team) else spec):
         teams.arrange(run, step, settings)
@@ -100,11 +100,11 @@ def _configure(run: RunState, step: Step, definition: Agent | Team | None) -> No
     if step.directives.compensates or step.directives.undoes_saga is not None or step.kind == "function":
         stops = Stops(on_failure=True, before_task="first" if step.directives.asks_first else None)
         step.checks.breakpoints = ((step.path, stops),) if step.directives.compensates else ()
-    _hang_gates(step, parent)
+    _assign_gates(step, parent)
 
 
-def _hang_gates(step: Step, parent: Step | None) -> None:
-    """Those beside a strategy, or that name a member, are about members. A `for_each` passes its own to its items."""
+def _assign_gates(step: Step, parent: Step | None) -> None:
+    """Split gates between a step and its members, which get those beside a strategy, naming one, or on a `for_each`."""
     beside = step.team.settings.gates if step.team else ()
     for_members = tuple(gate for gate in step.options.gates if gate.member or gate in beside)
     general = not step.directives.ungated and step.kind not in ("review", "sleep")

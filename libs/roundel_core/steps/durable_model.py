@@ -30,7 +30,7 @@ def new_state(step: Step, workflow: Step) -> ModelCall:
 
 
 def proceed(run: RunState, step: Step, call: ModelCall, now: Instant) -> Next:
-    """Only a request that was lost is made again. Whether to try again after a failure is up to the agent's code."""
+    """Advance a model step. Only a lost request is made again; the agent's code decides on any other failure."""
     if step.effects:
         return []
     if step.interrupt:
@@ -47,7 +47,7 @@ def proceed(run: RunState, step: Step, call: ModelCall, now: Instant) -> Next:
         return attempts.fail(step, Failure(code="model_unpriced", message=message), now)
     model = _Model(own.card, ModelConfig(provider=own.provider, max_output_tokens=own.max_output_tokens))
     counted, size = _size(run, step, call)
-    return requests.for_its_own_model(run, step, model, counted + size, counted + size // BYTES_A_TOKEN, now)
+    return requests.for_a_durable_agent(run, step, model, counted + size, counted + size // BYTES_A_TOKEN, now)
 
 
 def _size(run: RunState, step: Step, call: ModelCall) -> tuple[int, int]:

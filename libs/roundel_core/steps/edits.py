@@ -1,5 +1,8 @@
-"""What a person's edit reaches. It replaces a value in every step that only passed it on; and wherever the run would
-still go on with the original, `modify` is not offered, or that part of the value cannot be changed."""
+"""Works out where a reviewer's edit reaches.
+
+An edit replaces the value in every step that only passed it on. Where the run would still use the original, `modify`
+is not offered, or that part of the value is locked.
+"""
 
 import re
 from collections import defaultdict
@@ -72,7 +75,7 @@ class _Original:
 
     def __init__(self, value: Json, replaced: set[str], *, is_input: bool) -> None:
         self.is_input = is_input
-        """True if it is a team's input or an item, which no edit replaces."""
+        """True if the value is a team's input or an item, which no edit replaces."""
         self._value, self._replaced = value, replaced
         self._used_whole = False
         self._parts_used: set[Json] = set()
@@ -81,7 +84,7 @@ class _Original:
         """Note what the members of a team around the edit will use, after it or beside it."""
         order, known = team.roster.order, facts.inside(run, outer)
         if team.strategy not in STRATEGIES or (team.strategy == "pipeline" and self.is_input):
-            self._note_all_heard(run, outer, known, team.roster.by_id, but=set())  # Its strategy may hold anything.
+            self._note_all_read(run, outer, known, team.roster.by_id, but=set())  # Its strategy may hold anything.
         for id, uses in uses_by_member(team.settings, run.start.definitions):
             is_past = order.before(id, own) and not (order.may_precede(own, id) if order.graph else order.repeats)
             if id == own or is_past or order.excludes(id, own) or self._used_whole:
@@ -94,7 +97,7 @@ class _Original:
             hears = EVERYTHING in uses and self.is_input and not told
             if hears or (beside and any(use == EVERYTHING or use[0] == "output" for use in uses)):
                 earlier = (each for each in team.turns_by_id if order.before(each, id))
-                self._note_all_heard(run, outer, known, earlier, but=replaced)
+                self._note_all_read(run, outer, known, earlier, but=replaced)
 
     def note(self, known: dict[str, Json], uses: Iterable[Use], replaced: Iterable[str] = ()) -> None:
         for root, *parts in uses:
@@ -111,11 +114,11 @@ class _Original:
                 value = look_up(value, [part])
             if value is not MISSING and root != "index":
                 self._used_whole |= any(each == self._value for _, each in _values_in(value))
-                self._parts_used.update(each for _, each in _values_in(value) if _is_telling(each))
+                self._parts_used.update(each for _, each in _values_in(value) if _is_distinctive(each))
 
     def terms(self) -> Terms:
         parts = [(path, value) for path, value in _values_in(self._value) if not isinstance(value, dict | list)]
-        fixed = [(path, value) for path, value in parts if _is_telling(value) and value in self._parts_used]
+        fixed = [(path, value) for path, value in parts if _is_distinctive(value) and value in self._parts_used]
         if self._used_whole or (fixed and len(fixed) == len(parts)):
             return None
         texts = [(path, value) for path, value in parts if isinstance(value, str) and value not in self._parts_used]
@@ -123,7 +126,7 @@ class _Original:
         terms = [_at(path, schema) for path, schema in islice(kept, _MAX_FIXED_PARTS + 1)]
         return None if len(terms) > _MAX_FIXED_PARTS else {"allOf": terms} if terms else {}
 
-    def _note_all_heard(
+    def _note_all_read(
         self, run: RunState, outer: Step, known: dict[str, Json], ids: Iterable[str], but: set[str]
     ) -> None:
         steps = [*map(run.steps.__getitem__, outer.given), *filter(None, map(known["steps"].find, ids))]
@@ -138,13 +141,13 @@ def _values_in(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
             yield from _values_in(item, (*path, key))
 
 
-def _is_telling(value: Json) -> bool:
-    """Whether to find it in two places suggests that one came from the other."""
+def _is_distinctive(value: Json) -> bool:
+    """Whether a value is distinctive enough that, if it is in two places, one probably came from the other."""
     return isinstance(value, str | int | float) and not isinstance(value, bool) and value != ""
 
 
 def _mentions(values: Iterable[Json], texts: list[tuple[Path, str]]) -> Iterator[tuple[Path, dict[str, Json]]]:
-    """For each text that mentions one of these values, a schema by which it must still do so."""
+    """Yield a schema for each text that mentions one of these values, which requires it to keep doing so."""
     by_word = defaultdict[str, list[str]](list)
     for spelling in sorted(map(str, values)) if texts else ():
         by_word[max(_WORD.findall(spelling.lower()), key=len, default="")].append(spelling)

@@ -1,4 +1,4 @@
-"""Every passing of work to a member is a handoff, whose states follow that member's step."""
+"""Handoffs: the record of passing work to a member, whose states follow that member's step."""
 
 from itertools import islice
 
@@ -58,7 +58,7 @@ def create(
 
 
 def _gathered(run: RunState, team: Step) -> dict[str, Json]:
-    """The latest that memory and plugins gave to a team, to those around it, and to their members so far."""
+    """Return the latest memory passages and plugin outputs in a team and its ancestors, for a handoff's packet."""
     steps: list[Step] = []
     scope: Step | None = team
     while scope:
@@ -92,7 +92,7 @@ def follow(run: RunState, step: Step) -> Payload | None:
 
 
 def shown_status(run: RunState, step: Step) -> StepStatus:
-    """A running step is `waiting` while only a person, a timer or a signal can move it."""
+    """Return the status that views show. A running step is `waiting` if only a person, timer or signal can move it."""
     if step.status != "running" or not (step.effects or step.accounts):
         return step.status
     kinds, held_by = set(step.effects.values()), step.held_by

@@ -1,4 +1,4 @@
-"""Holds a step's output against its gates, before anything else sees it."""
+"""Checks a step's output against its gates, before anything else sees it."""
 
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.events import Event
@@ -11,13 +11,13 @@ from roundel_core.strategies.tasks import Result
 
 
 def intercept(step: Step, next: Next) -> Next:
-    """First each gate is recorded. Then the step ends, or fails for the required ones that it missed."""
+    """Record each gate's reading before a step succeeds, and fail the step if it missed a required gate."""
     match next:
         case [e.StepSucceeded(output=output)] if not (step.directives.may_delegate and Result(output).hands_on):
             readings = [_read(gate, step.input, output) for gate in step.checks.gates]
             if step.attempt.gated != step.attempt.number:
                 return [*readings]
-            if missed := [_told(each) for each in readings if each.required and not each.passed]:
+            if missed := [_describe(each) for each in readings if each.required and not each.passed]:
                 error = Failure(
                     code="gate_failed", message=f"{step.path} missed a gate: {'; '.join(missed)}.", step=step.path
                 )
@@ -35,7 +35,7 @@ def _read(gate: Gate, input: Json, output: Json) -> e.GateEvaluated:
     return e.GateEvaluated(**about, name=gate.name or gate.metric, value=value, passed=passed)
 
 
-def _told(reading: e.GateEvaluated) -> str:
+def _describe(reading: e.GateEvaluated) -> str:
     if reading.value is None:
         return f"{reading.name} needs the number {reading.metric}, which its output lacks"
     low = reading.min is not None and reading.value < reading.min

@@ -53,7 +53,7 @@ def _ask(run: RunState, step: Step, now: Instant) -> Payload:
 
 
 def _handed(team: Step, step: Step) -> Json:
-    """What a review with nothing before it shows."""
+    """Return the value that a review shows when no step precedes it."""
     if step.directives.shown is not None:
         return step.directives.shown
     return team.input[int(step.key)] if team.is_for_each else team.input

@@ -14,7 +14,7 @@ from roundel_values.json_values import as_text, shorten
 
 
 def proceed(run: RunState, step: Step, now: Instant) -> Next:
-    """A signal that has been taken is not lost to an interruption that comes before the step has ended."""
+    """Advance a wait. A signal that it has received counts, even if an interruption comes before the step ends."""
     if step.woken_by:
         return [e.StepSucceeded(output=step.woken_by.data if isinstance(step.woken_by, SignalReceived) else None)]
     if step.interrupt:
@@ -28,14 +28,14 @@ def proceed(run: RunState, step: Step, now: Instant) -> Next:
 
 
 def _timer(run: RunState, step: Step, now: Instant) -> Payload:
-    """In a fork, a sleep of so many seconds has as long to go as it had in the parent."""
+    """Start a timer. In a fork, a sleep in seconds keeps the time that it had left in the parent."""
     inherited = None if isinstance(step.input, str) else run.progress.timers.get(step.path)
     due = inherited or due_of(step.input, now)
     return TimerStarted(due=due, seconds=max((due - now).total_seconds(), 0))
 
 
 def _wait(step: Step) -> Payload:
-    """It waits only for what could be sent. A key that comes out as null must not match the signals of every key."""
+    """Wait for a signal with a valid name and key. A key that evaluates to null must not match every key's signals."""
     wanted = step.input if isinstance(step.input, dict) else {}
     try:
         signal = NewSignal.model_validate({"name": wanted.get("name"), "key": wanted.get("key", "any")})

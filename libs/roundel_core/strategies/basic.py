@@ -63,5 +63,5 @@ async def in_order(team: AsyncTeam, members: Sequence[MemberRef], task: Task) ->
 
 
 def in_line(member: MemberRef, task: Task) -> Task:
-    """The task for a member that alone follows the one before it. A review there can send that work back."""
+    """Return the task for a member that alone follows the previous one. A review there may send that work back."""
     return task.directed(may_retry=True) if member.spec.review else task

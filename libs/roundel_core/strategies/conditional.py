@@ -47,12 +47,12 @@ def roster(members: list[MemberRef]) -> str:
 
 
 async def _run(team: AsyncTeam, member: MemberRef | None, task: Task, reason: str) -> Result:
-    """With no member for the case, the previous output passes through."""
+    """Run the chosen branch, or pass the previous output through if there is none."""
     return await team.run(member, task, reason=reason) if member else Result(team.facts().get("output"))
 
 
 def _named_in(choice: Result, specialists: list[MemberRef]) -> list[MemberRef]:
-    """A name that is a whole value counts before one that is only mentioned."""
+    """Return the specialists that an answer names. An exact value wins over a mere mention."""
     value = json_in(choice.output)
     values = {as_text(each).strip().lower() for each in (value.values() if isinstance(value, dict) else [value])}
     words = set(re.findall(r"[\w-]+", as_text(choice.output).lower()))

@@ -40,25 +40,25 @@ class FinishedStep(NamedTuple):
     input: Json
     result: Result
     own_input: bool
-    """True if its input is not the task's: the member states its own, or a person changed it."""
+    """True if the step's input is not the task's, because the member sets its own or a person changed it."""
     earlier: tuple[str, ...] | None
-    """None if it was not given the task's earlier outputs."""
+    """The earlier outputs that the step saw, or None if it was not given the task's."""
 
 
 @dataclass(frozen=True)
 class Activation:
-    """All that one call of a user's strategy sees. `wire` makes JSON of it, for a worker."""
+    """The input to one call of a user's strategy. It crosses the bus as JSON, in which numbers keep their digits."""
 
     context: StrategyContext
     facts: Mapping[str, Json]
-    """As they were when the team began."""
+    """The values that conditions can read, as they were when the team began."""
     finished: Mapping[str, FinishedStep]
     redoing: bool
     """True if some step has been, or is to be, run again."""
 
 
 class Suspended(BaseException):
-    """Not an `Exception`, so that a strategy's own `except Exception` lets it through."""
+    """Suspends a strategy. It is no `Exception`, so that the strategy's own `except Exception` lets it through."""
 
 
 class KeyReused(Exception):
@@ -83,17 +83,17 @@ class Team(BaseTeam):
     def run(
         self, member: MemberRef, task: Task, *, key: str | None = None, reason: str = "its strategy chose it"
     ) -> Result:
-        """The member's result for the task. To run one member twice, give each time its own `key`."""
+        """Run a member and return its result. To run one member twice, give each call its own `key`."""
         return self.run_each([Assignment(member, task, key or member.id, reason)])[0]
 
     def run_all(
         self, members: Sequence[MemberRef], task: Task, *, key: str = "", reason: str = "all work at once"
     ) -> list[Result]:
-        """The results of all the members, run concurrently. `key` goes before each one's id."""
+        """Run the members concurrently and return their results. `key` is a prefix for each step's key."""
         return self.run_each(Assignment(each, task, f"{key}-{each.id}" if key else each.id, reason) for each in members)
 
     def run_each(self, assignments: Iterable[Assignment]) -> list[Result]:
-        """The results of the assignments, run concurrently."""
+        """Run the assignments concurrently and return their results."""
         if self._suspended_at:  # This call comes from a `finally` or an `except`, and nothing has failed.
             raise Suspended
         wanted, finished = list(islice(assignments, self.context.max_fan_out + 1)), self._activation.finished
@@ -105,7 +105,7 @@ class Team(BaseTeam):
         return [finished[each.key].result for each in wanted]
 
     def facts(self, steps: Mapping[str, Result] | None = None, previous: Result | None = None) -> dict[str, Json]:
-        """What conditions and references see: the team's own facts, with these results."""
+        """Return the values that conditions can read: the team's own, with these results added."""
         facts = self._activation.facts
         known = {**facts["steps"], **{id: result.facts() for id, result in (steps or {}).items()}}
         return {**facts, "steps": known, **({"output": previous.output} if previous else {})}
@@ -152,7 +152,7 @@ def strategy(
     *, version: int = 1, least: int = 1, most: int | None = None
 ) -> Callable[[StrategyFunction], Strategy]: ...
 def strategy(function: Any = None, /, *, version: int = 1, least: int = 1, most: int | None = None) -> Any:
-    """Mark a function of a team and a task as a strategy, for so many `members`.
+    """Mark a function of a team and a task as a strategy that takes from `least` to `most` members.
 
     Raise `version` when it would ask for other steps than before. Runs that began on another version then fail.
     """
@@ -192,7 +192,7 @@ def activation_to_json(activation: Activation) -> Json:
 
 
 def activation_from_json(value: Json) -> Activation:
-    """The settings and the definitions get back their own classes, which the context's annotations do not tell."""
+    """Decode an activation. Settings and definitions get their exact classes, which the annotations do not give."""
     context = value["context"]
     exact = {
         "settings": _adapter(Member | Node | TeamDefinition).validate_python(context["settings"]),

@@ -40,7 +40,7 @@ async def debate(team: AsyncTeam, task: Task) -> Result:
 
 
 def _dissent(answers: dict[str, Result], round: int) -> dict[str, Json]:
-    """Nobody dissents if all say the same. Otherwise all do who have not said that they agree."""
+    """Return the dissenting answers: none if all match, and otherwise all that do not say that they agree."""
     if len({" ".join(as_text(each.output).lower().split()) for each in answers.values()}) == 1:
         return {}
     return {id: each.output for id, each in answers.items() if round == 1 or not _agrees(json_in(each.output))}

@@ -8,7 +8,7 @@ from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task, f
 from roundel_core.strategies.team import AsyncTeam, built_in
 
 MAX_DELEGATIONS = 20
-"""By one member at once."""
+"""The most tasks that one answer may delegate."""
 
 _DELEGATE = 'To hand work to these, answer only with {"tasks": [{"to": NAME, "task": TEXT}]}. Otherwise just answer.'
 
@@ -21,7 +21,7 @@ async def delegation_chain(team: AsyncTeam, task: Task) -> Result:
 
 
 async def _answer(team: AsyncTeam, asked: Assignment, others: list[MemberRef], place: tuple[int, ...]) -> Result:
-    """A member's answer; or, if that hands work on, its summary of that work. Nobody is handed its own work back."""
+    """Run a member and, if it delegates, its tasks and its summary of them. No task goes back to a delegator."""
     member, most = asked.member, team.context.max_nesting
     offer = asked.task.told(f"{_DELEGATE}\n{roster(others)}").directed(may_delegate=True)
     may_delegate = others and len(place) < most

@@ -1,4 +1,4 @@
-"""A workflow. Each branch goes on as its own nodes end, and a join waits for all that can still reach it."""
+"""The strategy of a YAML workflow. Branches run independently, and a join waits for all that can still reach it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from roundel_core.strategies.tasks import Result, Task
 from roundel_core.strategies.team import AsyncTeam, StopTeam, built_in
 
 MAX_VISITS = 100
-"""Of nodes, in a workflow that loops; or as many as it has."""
+"""The default limit on node visits. A workflow may always visit each of its nodes once."""
 
 
 @built_in(most=0, versions=2)
@@ -34,10 +34,10 @@ class _Token(NamedTuple):
     """What an edge brings to a node."""
 
     route: tuple[int, ...]
-    """The edges that it came by. Tokens are ordered by this, so that no prompt depends on which branch was quicker."""
+    """The edges that the token came by. Tokens sort by this, so that no prompt depends on which branch was faster."""
     results: Sequence[Result]
     past: frozenset[str]
-    """The reviews that were not approved, and that it left by an edge for that case."""
+    """The unapproved reviews that the token left by an edge for that case."""
 
     @property
     def rank(self) -> tuple[int, tuple[int, ...]]:
@@ -58,9 +58,9 @@ class _Walk:
         self._arrived = {self._start: [_Token((), [Result(task.input)], frozenset())]}
         self._running: set[str] = set()
         self._judged = Counter[str]()
-        """For each node, how many edges to it a model is still judging."""
+        """How many edges to each node a model is still judging."""
         self._unapproved: dict[str, str] = {}
-        """For each review whose latest visit was not approved, that step."""
+        """The step of each review node whose latest visit was not approved."""
         self._outputs: dict[str, Json] = {}
         self._last = _Token((), [Result()], frozenset())
 
@@ -107,7 +107,7 @@ class _Walk:
         return await self._leave(node, token, outcome, key)
 
     async def _leave(self, node: Node, token: _Token, outcome: bool, key: str) -> None:
-        """An edge that a model judges holds up only what it leads to."""
+        """Follow a node's edges. One that a model judges holds up only what it leads to."""
 
         async def follow(nth: int, edge: Edge) -> None:
             if await self._is_taken(node, edge, outcome, token.results[-1], f"{key}-edge-{nth + 1}"):

@@ -39,11 +39,11 @@ class MemberOrder:
         return one in self._ancestors[other] if self.graph else self.is_open or self.before(one, other)
 
     def excludes(self, one: str, other: str) -> bool:
-        """Whether they are two branches, of which the team takes one at most."""
+        """Whether two members are branches of which the team takes at most one."""
         return self.chooses and one != other and self._stage(one) == self._stage(other)
 
     def _stage(self, id: str) -> int:
-        """A member that a strategy made up is a step of a plan, or a judge."""
+        """Return a member's stage. One that a strategy created is a plan's step, or a judge."""
         return self._stages.get(id, PIPELINE_ROLES.index("executor") if self._team.strategy == "pipeline" else -1)
 
     @cached_property
@@ -78,7 +78,7 @@ class MemberOrder:
 
 
 def leads_to(start: str, edges: Iterable[Edge]) -> dict[str, set[str]]:
-    """For each node that the start reaches, all that come after it. Edges that loop back are left out."""
+    """Map each node that `start` reaches to all the nodes after it, ignoring edges that loop back."""
     following, after = defaultdict(list), dict[str, set[str]]()
     for edge in edges:
         following[edge.source].append(edge.to)
@@ -94,7 +94,7 @@ def leads_to(start: str, edges: Iterable[Edge]) -> dict[str, set[str]]:
 
 
 def awaited(start: str, edges: Sequence[Edge]) -> dict[str, set[str]]:
-    """For each node, all that lead to it, other than by another round of a loop that it is in."""
+    """Map each node to all that lead to it, other than through another round of its own loop."""
     after, sources = leads_to(start, edges), _sources(edges)
     back = _sources(edge for edge in edges if edge.to not in after[edge.source])
     loops = {head: {head, *last, *_leading_to(last, sources | {head: set()})} for head, last in back.items()}

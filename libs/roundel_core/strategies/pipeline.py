@@ -198,7 +198,7 @@ class _Pipeline:
     def _record(
         self, what: str, attempt: int, verdict: ReviewerVerdict, source: Result, reviewer: MemberRef | None
     ) -> ReviewerVerdict:
-        """A person's verdict is in the log already."""
+        """Add a verdict to the report and to the log, where a person's verdict is already."""
         by = AGENT + reviewer.spec.name if reviewer else RUNTIME
         self.reviews.append(
             {

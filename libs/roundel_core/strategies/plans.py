@@ -1,4 +1,4 @@
-"""Reading what a planner and a reviewer have said."""
+"""Parses a pipeline planner's plan and its reviewer's verdict."""
 
 import fnmatch
 import re
@@ -16,9 +16,9 @@ from roundel_values.json_values import BadValue, as_text, shorten
 
 MAX_STEPS = 100
 
-Word: TypeAlias = Literal["approve", "reject", "retry"]
+ReviewerDecision: TypeAlias = Literal["approve", "reject", "retry"]
 
-_WORDS: dict[str, Word] = {
+_WORDS: dict[str, ReviewerDecision] = {
     **dict.fromkeys(("approve", "approved", "accept", "accepted", "pass", "passed", "ok", "okay", "lgtm"), "approve"),
     **dict.fromkeys(("retry", "redo", "revise", "rework"), "retry"),
     **dict.fromkeys(("reject", "rejected", "fail", "failed", "deny", "denied"), "reject"),
@@ -26,11 +26,11 @@ _WORDS: dict[str, Word] = {
 
 
 class BadPlan(Exception):
-    """Says what is wrong, in words for the planner."""
+    """A plan is invalid. The message is written for the planner."""
 
 
 class ReviewerVerdict(NamedTuple):
-    decision: Word
+    decision: ReviewerDecision
     reason: str = ""
     notes: str = ""
     confidence: float | None = None
@@ -56,7 +56,7 @@ def callable_workflows(team: AsyncTeam) -> list[str]:
 
 
 def _tools_of_members(team: AsyncTeam) -> Iterator[str]:
-    """Those that the members choose or call themselves. A team among them may have a review before its tools."""
+    """Yield the tools that members call or choose themselves. A nested team's are left out: a review may guard them."""
     for member in (each.spec for each in team.context.members):
         if member.called:
             yield member.called
@@ -65,7 +65,7 @@ def _tools_of_members(team: AsyncTeam) -> Iterator[str]:
 
 
 def read_plan(said: Json, team: AsyncTeam) -> list[dict[str, Json]]:
-    """From `{"steps": […]}`, a list, or numbered lines. Each step has its `index`. Raises `BadPlan`."""
+    """Parse `{"steps": […]}`, a list or numbered lines into steps, each with its `index`. Raises `BadPlan`."""
     value = json_in(said)
     if isinstance(value, str) and "```" in value:
         with suppress(BadValue):
@@ -79,7 +79,7 @@ def read_plan(said: Json, team: AsyncTeam) -> list[dict[str, Json]]:
 
 
 def read_verdict(result: Result) -> ReviewerVerdict:
-    """Only a known word approves, and only if it is all of the answer, or all of every verdict in its JSON."""
+    """Parse a verdict. Only a known word approves, and only as the whole answer or every whole verdict in its JSON."""
     value = json_in(result.output)
     if not isinstance(value, dict):
         word, rest = [*re.split(r"[.:!\n]", as_text(value).strip(), maxsplit=1), ""][:2]
@@ -99,7 +99,7 @@ def read_verdict(result: Result) -> ReviewerVerdict:
     return ReviewerVerdict(decision, reason, as_text(value.get("notes") or reason), result.confidence, tuple(named))
 
 
-def _word(said: Json) -> Word | None:
+def _word(said: Json) -> ReviewerDecision | None:
     return _WORDS.get(as_text(said).strip(" \t*_`#").lower())
 
 

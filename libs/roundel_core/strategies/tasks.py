@@ -1,4 +1,4 @@
-"""What strategies deal in: members, tasks and results."""
+"""The values that strategies work with: members, tasks and results."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ class Result:
     error: Failure | None = None
     step: str = ""
     skipped: str = ""
-    """Why a person had the team go on without the step, if one did. That is no failure, and gives no output."""
+    """The reason why a person skipped the step, if one did. A skipped step has no error and no output."""
     attempt: int = 1
     duration: float = 0
     cached_tokens: int = 0
@@ -47,11 +47,11 @@ class Result:
 
     @property
     def confidence(self) -> float | None:
-        """The confidence that the output states. None is ever made up."""
+        """The confidence that the output states, or None if it states none."""
         return confidence_of(self.output)
 
     def passes(self, confidence: float) -> bool:
-        """Whether the step succeeded, gates and all, and says that it is at least so sure."""
+        """Whether the step succeeded, passed its gates, and states at least this confidence."""
         stated = self.confidence
         return self.success and stated is not None and stated >= confidence
 
@@ -73,25 +73,25 @@ class Task:
     retry: int = 0
     """How often the work was done before, for the handoff's packet."""
     takes_over: tuple[str, ...] | None = None
-    """The steps that have had this task before; if it is empty, all that the team has run."""
+    """The steps that had this task before. Empty means all of the team's steps, and None that it is no takeover."""
 
     def given(self, *results: Result) -> "Task":
-        """This task, with the outputs of earlier steps."""
+        """Return this task with the outputs of earlier steps added."""
         return replace(self, earlier=(*self.earlier, *(result.step for result in results if result.step)))
 
     def told(self, note: str) -> "Task":
-        """This task with instructions, which an agent reads after the input and the earlier outputs."""
+        """Return this task with instructions, which an agent reads after the input and the earlier outputs."""
         return self.directed(note="\n\n".join(filter(None, [self.directives.note, note])))
 
     def taking_over(self, *results: Result) -> "Task":
-        """This task, as one that these steps have had; by default, any of the team's. If one wrote, it only reads."""
+        """Return this task as a takeover from these steps, or from all. If one of them wrote, the member only reads."""
         return replace(self, takes_over=tuple(result.step for result in results))
 
     def directed(self, **directives: Any) -> "Task":
         return replace(self, directives=self.directives.model_copy(update=directives))
 
     def ungated(self) -> "Task":
-        """This task, for a step that the team's gates are not about."""
+        """Return this task for a step whose output the team's gates skip."""
         return self.directed(ungated=True)
 
 
@@ -100,7 +100,7 @@ class MemberRef:
     """A member of a team, as its strategy sees it."""
 
     index: int | None
-    """None for a member that the strategy has made up."""
+    """The member's position in the definition, or None if the strategy created it."""
     id: str
     spec: Member
     role: str = "members"

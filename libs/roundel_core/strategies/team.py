@@ -1,4 +1,4 @@
-"""What a strategy is written against. A built-in one is an `async def`, which the kernel's scheduler drives."""
+"""The API and registry of built-in strategies. Each is an `async def`, which the kernel's scheduler drives."""
 
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,10 +35,10 @@ class StrategyContext:
     run: str
     path: str
     version: int
-    """Of the strategy, as the run pinned it."""
+    """The strategy's version, as the run pinned it."""
     settings: TeamOptions
     members: Sequence[MemberRef]
-    """Under whichever keys they are written."""
+    """All members, whether under `members`, `roles`, `then` or another key."""
     task: Task
     tools: Mapping[str, ToolSpec]
     definitions: Mapping[str, Agent | Team]
@@ -53,7 +53,7 @@ class StrategyDecision:
     assignments: Sequence[Assignment] = ()
     result: Result | None = None
     records: Sequence[Event] = ()
-    """Events of its own for the log, such as a plan."""
+    """The strategy's own events for the log, such as a plan."""
 
 
 class StopTeam(BaseException):
@@ -64,7 +64,7 @@ class StopTeam(BaseException):
 
 
 class BaseTeam:
-    """What built-in strategies and users' strategies see alike."""
+    """The API that built-in strategies and users' strategies share."""
 
     def __init__(self, context: StrategyContext) -> None:
         self.context, self.settings, self.options = context, context.settings, context.settings.options
@@ -94,15 +94,15 @@ class BaseTeam:
 
 @dataclass
 class TeamLog:
-    """What the scheduler tells a built-in strategy as it goes, and takes from it."""
+    """The channel between the scheduler and a built-in strategy."""
 
     now: Instant
-    """For what the strategy records. What it asks for must not depend on this."""
+    """The time for the strategy's records. The steps that it asks for must not depend on it."""
     facts: Callable[[Result | None], dict[str, Json]]
     input_of: Callable[[Result], Json]
     """The input that a step ran with, which a person may have changed."""
     records: dict[str, Sequence[Event]] = field(default_factory=dict)
-    """What the strategy wants in the log, each once, by id."""
+    """The events that the strategy wants logged once, by id."""
 
 
 class AsyncTeam(BaseTeam):
@@ -113,12 +113,12 @@ class AsyncTeam(BaseTeam):
         self.log = log
 
     async def run(self, member: MemberRef, task: Task, *, key: str | None = None, reason: str) -> Result:
-        """The member's result for the task. To run one member twice, give each time its own `key`."""
+        """Run a member and return its result. To run one member twice, give each call its own `key`."""
         result: Result = await _from_the_scheduler(Assignment(member, task, key or member.id, reason))
         return result
 
     async def run_all(self, members: Sequence[MemberRef], task: Task, *, reason: str) -> list[Result]:
-        """The results of all the members, run concurrently."""
+        """Run the members concurrently and return their results."""
         self._require_room(len(members))
         return await self.gather(self.run(member, task, reason=reason) for member in members)
 
@@ -156,7 +156,7 @@ def changed(name: str, key: str) -> Result:
 
 
 FOR_EACH = "for-each"
-"""What a run pins `for_each` as. No function can have this name, so no user's strategy has it."""
+"""The strategy name under which a run pins `for_each`. It is no identifier, so no user's strategy can have it."""
 
 AsyncStrategy: TypeAlias = Callable[[AsyncTeam, Task], Branch[Result]]
 
@@ -167,7 +167,7 @@ class BuiltInStrategy(NamedTuple):
 
 
 STRATEGIES: dict[str, dict[int, BuiltInStrategy]] = {}
-"""A run pins the version, so what a released version asks for never changes."""
+"""The built-in strategies by name and version. Runs pin versions, so a released version's steps never change."""
 
 
 def built_in(*names: str, versions: int = 1, **shape: Any) -> Callable[[AsyncStrategy], AsyncStrategy]:

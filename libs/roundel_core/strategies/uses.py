@@ -1,4 +1,4 @@
-"""What each member of a team takes from the facts around it, as far as its definition shows."""
+"""Finds which values each member of a team reads, as far as its definition shows."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,13 +15,13 @@ Use: TypeAlias = tuple[str, ...]
 """A path into the facts, such as `("steps", "draft", "output", "payee")`."""
 
 EVERYTHING: Use = ("*",)
-"""The input and the earlier outputs as a whole, as an agent hears them."""
+"""The use of the whole input and all earlier outputs, as by an agent."""
 
 
 def uses_by_member(
     team: Team | Member, definitions: Mapping[str, Agent | Team], *, items: bool = False
 ) -> Iterator[tuple[str, set[Use]]]:
-    """By id; in a workflow, with each edge's under both its ends. With `items`, those of a `for_each`'s one item."""
+    """Yield each member's id and uses. An edge's go under both its ends. With `items`, yield one item's."""
     reader = _Reader(definitions)
     if items and isinstance(team, Member):
         return iter([("item", reader.of_one_run(team, "item"))])
@@ -47,7 +47,7 @@ class _Reader:
             yield from ((end, _tested(edge.when)) for edge in team.edges for end in (edge.source, edge.to))
 
     def of_one_run(self, member: Member, input_is: str) -> set[Use]:
-        """`input_is` names the fact that the member gets as its input, unless it states its own."""
+        """Return the uses of one run of a member. `input_is` names its input, unless it sets its own."""
         uses = _referred_to([member.args, member.input, member.review, member.sleep, member.key])
         definition = self._definitions.get(member.definition or "", member)
         if member.review:

@@ -1,1 +1,1 @@
-"""The log told for readers: frames, and a run as it was at any event."""
+"""Reads the log: frames, views of a run at any event, forks, comparisons and replays."""

@@ -1,4 +1,4 @@
-"""Where two recorded runs part. Steps are compared one by one, so a race between them is no difference."""
+"""Finds the first difference between two runs. They are compared step by step, so a race is no difference."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from roundel_contracts.events.memory import MemoryOutcome
 from roundel_core.agent.conversation import History
 from roundel_core.effects.model import durable_prompt, prompt
 from roundel_core.error_messages import unreadable
-from roundel_core.kernel.run import RunState
+from roundel_core.kernel.run import STEP_ENDINGS, RunState
 from roundel_core.run import evolve, with_inherited
 from roundel_core.timeline import differences
 from roundel_core.timeline.differences import Difference, Subject
@@ -64,7 +64,7 @@ def alike(one: Observation, other: Observation) -> bool:
 
 
 def difference(before: Observation | None, after: Observation | None) -> Difference:
-    """Secrets are masked, unless that would hide all that differs."""
+    """Describe how two observations differ. Secrets are masked, with a note if only they differ."""
     some = before or after
     assert some
     texts = [each and each.text(masked=True) for each in (before, after)]
@@ -82,7 +82,6 @@ def difference(before: Observation | None, after: Observation | None) -> Differe
     )
 
 
-_ENDS = (e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
 _Observations = Iterator[tuple[tuple[str, str], Observation]]
 
 
@@ -96,7 +95,7 @@ class Recording(NamedTuple):
 
 @contextmanager
 def report_unreadable(*recordings: Recording) -> Iterator[None]:
-    """If what fails inside is that one of these cannot be folded, `Refused` names the event."""
+    """Turn an error inside the block into a `Refused` that names the event, if a recording cannot be folded."""
     try:
         yield
     except Exception:
@@ -134,7 +133,7 @@ def _first_difference(one: _Observations, other: _Observations) -> Difference | 
 
 
 def _observations(recording: Recording) -> _Observations:
-    """Each with its step, from the root down, and its call. A request is seen with its answer, as a fork asks anew."""
+    """Yield observations keyed by step and call. A request comes with its answer, since a fork requests anew."""
     forked = recording.events[1].data if recording.events[1:] else None
     history = History.of(forked.history) if isinstance(forked, RunForked) and forked.history else recording.history
     run, prompts = RunState(recording.run, history=history), NewPrompts()
@@ -156,6 +155,6 @@ def _observations(recording: Recording) -> _Observations:
         elif isinstance(data, e.StepStarted) and data.attempt == 1 and path:
             given = e.RunStarted(target=data.name, input=data.input, definitions={})
             yield (path, ""), Observation("input", Event(given, event.step, seq=event.seq))
-        elif isinstance(data, _ENDS):
+        elif isinstance(data, STEP_ENDINGS):
             yield (path, ""), Observation("result", event)
         evolve(run, event)

@@ -1,4 +1,4 @@
-"""Where two courses of a run part, in words that can be set side by side."""
+"""Renders prompts and events as text that can be compared between two runs."""
 
 from collections.abc import Iterable
 from difflib import unified_diff
@@ -32,7 +32,7 @@ class Difference(Contract):
     after: str | None
 
     def lines(self, names: tuple[str, str]) -> list[str]:
-        """As a unified diff. Long lines are folded, so that one changed word is easy to find."""
+        """Format the difference as a unified diff. Long lines are wrapped, so that one changed word is easy to find."""
         before, after = (_folded("(nothing)" if text is None else text) for text in (self.before, self.after))
         found = list(unified_diff(before, after, names[0], names[1], lineterm="", n=2))
         return found if len(found) <= _MAX_LINES else [*found[:_MAX_LINES], f"… {len(found) - _MAX_LINES} more lines"]
@@ -47,7 +47,7 @@ def _folded(text: str) -> list[str]:
 
 
 def of_prompt(prompt: Prompt) -> str:
-    """Without the ids of calls, which a provider makes up, or the provider's own settings."""
+    """Render a prompt without call ids, which a provider invents, or the provider's own settings."""
     parts = [f"[model] {prompt.model}", f"[system]\n{prompt.system}"]
     parts += [f"[tool {it.name}]\n{it.description}\n{_json(it.parameters)}" for it in prompt.tools]
     return "\n".join([*parts, *of_messages(prompt.messages)])
@@ -58,7 +58,7 @@ def of_messages(messages: Iterable[Message]) -> list[str]:
 
 
 def of_event(data: Payload, *, masked: bool = False) -> str:
-    """Without ids and times. What tells two runs apart is compared whole, and shown `masked`."""
+    """Render an event without ids and times. Compare the full text, and show the `masked` one."""
 
     def shown(value: Json) -> str:
         value = mask(value) if masked else value
@@ -103,7 +103,7 @@ def _terms(review: e.ReviewOpened) -> str:
 
 
 def _looks_like_json(value: Json) -> bool:
-    """Such text is quoted, or it could not be told from the value that it spells."""
+    """Whether a string is valid JSON. It must then be quoted, to tell it from the value that it spells."""
     try:
         from_json(value if isinstance(value, str) else "")
     except ValueError:

@@ -35,9 +35,9 @@ def fork(
     *,
     exactly: bool = False,
 ) -> inputs.Fork:
-    """`start` has the definitions that the fork is to run. Raises `Refused`.
+    """Build a fork's first input. `start` has the definitions that it will run. Raises `Refused`.
 
-    With `exactly`, it inherits all up to `at`, and not only the input that began that commit.
+    With `exactly`, it inherits every event up to `at`, and not only the input that began that commit.
     """
     if new.at > len(events):
         raise Refused(422, "fork_past_end", f"The run has {len(events)} events. Fork at one of those.")
@@ -48,9 +48,9 @@ def fork(
     kept = new.at if exactly else _kept(events, new)
     given = [] if new.tool_result is None else [_given(parent, events, new)]
     writes, folded = _precedents(parent, events, kept, new.at)
-    _refuse_what_was_undone(folded, parent, kept, events)
+    _refuse_if_compensated(folded, parent, kept, events)
     writes = [it for it in writes if (it.sent or not new.repeat_writes) and it.effect not in {g.effect for g in given}]
-    inherited = _inheritance(parent, events[:kept]) if new.input is None else _nothing(parent, events[: new.at])
+    inherited = _inheritance(parent, events[:kept]) if new.input is None else _fresh_start(parent, events[: new.at])
     forked = RunForked(
         parent=parent,
         at=new.at,
@@ -70,8 +70,8 @@ def fork(
     return inputs.Fork(_start(parent, with_model(start, model), new), forked, by, by, tuple(then))
 
 
-def _refuse_what_was_undone(folded: RunState, parent: str, kept: int, events: Sequence[Event]) -> None:
-    """The fork would go on as if the write stood."""
+def _refuse_if_compensated(folded: RunState, parent: str, kept: int, events: Sequence[Event]) -> None:
+    """Refuse a fork from before a compensation, since it would go on as if the write still stood."""
     for event in events[kept:]:
         if isinstance(event.data, CompensationStarted):
             write = folded.ledger.compensating[event.data.effect]
@@ -111,7 +111,7 @@ def _kept(events: Sequence[Event], new: NewFork) -> int:
         ):
             return first + 2
         case e.ReviewDecided():
-            return first + (data.decision == "reject" or data.id not in _leave_asked(events))
+            return first + (data.decision == "reject" or data.id not in _approval_ids(events))
         case e.ToolOutcome() if new.tool_result is not None and first + 1 == new.at:
             return first
         case e.StrategyAnswered() | e.RunEnded() | e.MessageRefused():
@@ -130,14 +130,14 @@ def _inheritance(parent: str, events: Sequence[Event]) -> tuple[Inherited, ...]:
     return tuple(found)
 
 
-def _leave_asked(events: Sequence[Event]) -> set[str]:
-    """The reviews whose verdict lets something happen, which is all but an agent's questions."""
+def _approval_ids(events: Sequence[Event]) -> set[str]:
+    """Return the ids of the reviews whose verdict permits something, which are all but an agent's questions."""
     return {it.data.id for it in events if isinstance(it.data, e.ReviewOpened) and it.data.kind != "question"}
 
 
 def _without_unused_approvals(events: Sequence[Event]) -> list[Event]:
-    """Nothing has come of such a one in its step, as when the run was paused."""
-    asked, left = _leave_asked(events), []
+    """Drop the approvals that their steps never acted on, as when the run was paused."""
+    asked, left = _approval_ids(events), []
     moved: set[str] = set()
     for event in reversed(events):
         data, path = event.data, event.step
@@ -150,8 +150,8 @@ def _without_unused_approvals(events: Sequence[Event]) -> list[Event]:
     return left[::-1]
 
 
-def _nothing(parent: str, events: Sequence[Event]) -> tuple[Inherited, ...]:
-    """Another input means a new beginning."""
+def _fresh_start(parent: str, events: Sequence[Event]) -> tuple[Inherited, ...]:
+    """Inherit nothing, as a fork with another input must. Refuses if work on the old input was already done."""
     if any(isinstance(it.data, _ANSWERS) for _, it in with_inherited(parent, events)):
         remedy = "Work on the old input was done by then. Fork at 1, or give a `message`."
         raise invalid("invalid_request", [Flaw.at(("input",), remedy)])
@@ -171,7 +171,7 @@ def _given(parent: str, events: Sequence[Event], new: NewFork) -> EarlierCall:
 
 
 def _precedents(parent: str, events: Sequence[Event], kept: int, at: int) -> tuple[list[EarlierCall], RunState]:
-    """The writes that had no outcome yet, and those that the parent itself had still to take over; and the parent."""
+    """Return the writes that a fork must not repeat, including the parent's own precedents, and the folded parent."""
     run, handed_down = RunState(parent), dict[str, EarlierCall]()
     for event in events:
         evolve(run, event)

@@ -1,4 +1,4 @@
-"""Each event as a frame. A frame depends on its event alone, so any page of a timeline costs the same.
+"""Describes each event as a frame. A frame depends on its event alone, so any page of a timeline costs the same.
 
 This works on plain JSON. Going through the models of events and of `Frame` took three times as long.
 """
@@ -12,7 +12,7 @@ from roundel_values import digits
 from roundel_values.json_values import shorten
 from roundel_values.masking import mask
 
-Telling = dict[str, Json]
+FrameFields = dict[str, Json]
 
 UNREADABLE = "This event cannot be read"
 ERASED = "Erased"
@@ -25,11 +25,11 @@ _PAST = {"approve": "approved", "reject": "rejected", "modify": "modified", "abo
 
 def frame(
     seq: int, at: Instant | str, type: str, version: int, step: str | None, actor: str, payload: bytes | None
-) -> Telling:
-    """With the keys of a `Frame`. An event that is damaged, or from a later Roundel, still has its place."""
+) -> FrameFields:
+    """Return an event as the fields of a `Frame`. A damaged event, or one from a later Roundel, still gets a frame."""
     try:
         data = upcast(type, version, digits.decode(payload)) if payload else {}
-        told = _TELLINGS[type](data) if payload else {"summary": ERASED}
+        told = _DESCRIBERS[type](data) if payload else {"summary": ERASED}
         usage = data["usage"] if payload and type in _BILLED else None
     except (ValueError, LookupError, TypeError, UnknownEvent):
         told, usage = {"summary": UNREADABLE}, None
@@ -48,23 +48,23 @@ def frame(
     }
 
 
-def _step_started(data: Json) -> Telling:
+def _step_started(data: Json) -> FrameFields:
     what = data["kind"].capitalize() + ("" if data["kind"] in ("review", "sleep", "wait") else f" {data['name']}")
     again = f", attempt {data['attempt']}" if data["attempt"] > 1 else ""
     return {"summary": f"{what} started{again}", "input": data["input"]}
 
 
-def _run_paused(data: Json) -> Telling:
+def _run_paused(data: Json) -> FrameFields:
     cause = data.get("mistake", {}).get("cause")
     return {"summary": f"Run paused ({cause['code']})", "why": cause["message"]} if cause else {"summary": "Run paused"}
 
 
-def _retry_scheduled(data: Json) -> Telling:
+def _retry_scheduled(data: Json) -> FrameFields:
     at = f" at the model {data['model']}" if "model" in data else ""
     return {"summary": f"Attempt {data['attempt']}{at} scheduled", "why": data["error"]["message"]}
 
 
-def _model_requested(data: Json) -> Telling:
+def _model_requested(data: Json) -> FrameFields:
     purpose = " for a summary" if "summary_bytes" in data else " for other wordings" if "rewrites" in data else ""
     summary = f"Asking the model {data['model']}{purpose}"
     if "instead_of" not in data:
@@ -72,7 +72,7 @@ def _model_requested(data: Json) -> Telling:
     return {"summary": f"{summary}, as a fallback", "why": f"{data['instead_of']} failed, or its breaker is open."}
 
 
-def _model_failed(data: Json) -> Telling:
+def _model_failed(data: Json) -> FrameFields:
     told = {"summary": f"Model {data['model']} failed ({data['error']['code']})", "why": data["error"]["message"]}
     if "partial" not in data:
         return told
@@ -80,7 +80,7 @@ def _model_failed(data: Json) -> Telling:
     return {**told, "summary": f"{told['summary']} after a partial answer", "output": output}
 
 
-def _context_compressed(data: Json) -> Telling:
+def _context_compressed(data: Json) -> FrameFields:
     counts = [f"{data[f'{what}_before']} to {data[f'{what}_after']} {what}" for what in ("messages", "tokens")]
     return {
         "summary": f"Context compressed ({data['method']}) from {' and '.join(counts)}",
@@ -89,7 +89,7 @@ def _context_compressed(data: Json) -> Telling:
     }
 
 
-def _model_completed(data: Json) -> Telling:
+def _model_completed(data: Json) -> FrameFields:
     text, calls = data["message"]["text"], data["message"]["tool_calls"]
     if not calls:
         return {"summary": f"Model answered: {shorten(mask(text), 100)}", "output": text}
@@ -97,7 +97,7 @@ def _model_completed(data: Json) -> Telling:
     return {"summary": summary, "why": text or None, "output": {"tool_calls": calls}}
 
 
-def _tool_requested(data: Json) -> Telling:
+def _tool_requested(data: Json) -> FrameFields:
     summary = f"Checking whether {data['tool']} may run" if data.get("check_only") else f"Calling {data['tool']}"
     why = f"Approved in {data['approval']['review']}." if "approval" in data else None
     why = f"A person is asked, because of a call in {data['earlier']['step']}." if "earlier" in data else why
@@ -112,7 +112,7 @@ def _question(data: Json) -> str:
     return shorten(mask(data["message"]), 200)
 
 
-def _review_decided(data: Json) -> Telling:
+def _review_decided(data: Json) -> FrameFields:
     votes = data["votes"][-1:] if data["decision"] in ("reject", "abort") else data["votes"]
     who = ", ".join(vote["principal"] + (f" via {vote['via']}" if vote["via"] else "") for vote in votes)
     what = _PAST.get(data["decision"], "sent back for a retry")
@@ -120,7 +120,7 @@ def _review_decided(data: Json) -> Telling:
     return {"summary": summary, "why": data["feedback"], "output": data["value"], "decision": data["decision"]}
 
 
-_TELLINGS: dict[str, Callable[[Json], Telling]] = {
+_DESCRIBERS: dict[str, Callable[[Json], FrameFields]] = {
     "run.started": lambda d: {"summary": f"Run of {d['target']} started", "input": d["input"]},
     "run.forked": lambda d: {"summary": f"Forked from {d['parent']} at event {d['at']}"},
     "run.restored": lambda d: {"summary": "The database was restored; writes will ask first"},
@@ -202,4 +202,4 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "handoff.completed": lambda d: {"summary": "Handoff completed" + ("" if d["success"] else " with a failure")},
     "handoff.cancelled": lambda d: {"summary": "Handoff cancelled"},
 }
-_TELLINGS |= {f"plugin.{verb}": _TELLINGS[f"tool.{verb}"] for verb in ("requested", "completed", "failed")}
+_DESCRIBERS |= {f"plugin.{verb}": _DESCRIBERS[f"tool.{verb}"] for verb in ("requested", "completed", "failed")}

@@ -1,4 +1,4 @@
-"""Runs other definitions against all that came to a recorded run from outside, in the same order and time."""
+"""Replays a recorded run's inputs, in the same order and at the same times, against other definitions or code."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -39,14 +39,14 @@ from roundel_core.timeline.differences import Difference, Subject
 @dataclass(frozen=True)
 class WorkflowReplay:
     activate: Callable[[WorkflowHistory, WorkflowState], WorkflowDecision]
-    """Is given the whole history, and the state that it is from, which is another object for each attempt."""
+    """Runs the code on a whole history. It also gets the history's state, which is a new object in each attempt."""
     today: Mapping[str, Agent | Team]
-    """These take the place of the stored definitions that the workflow pinned as it went."""
+    """Today's definitions, which replace the stored ones that the workflow pinned as it ran."""
 
     def answer(
         self, run: RunState, commit: Sequence[Event], step: Step, code: WorkflowState
     ) -> WorkflowAnswer | Difference:
-        """As if the code were rebuilt just after the recorded answer. A `ctx.step` has its recorded result."""
+        """Answer an activation with today's code, rebuilt from the top. A `ctx.step` gets its recorded result."""
         said, then = commit[0].data, commit[1].data if commit[1:] else None
         assert isinstance(said, e.StrategyAnswered)
         if not said.heeded:
@@ -88,7 +88,7 @@ _COMPARED: dict[str, Subject] = {
 
 @dataclass(eq=False)
 class RecordedModel:
-    """It is as well, at each moment, as the recording shows it to have been."""
+    """A model whose health and breaker are, at each moment, what the recording implies."""
 
     card: ModelCard
     config: ModelConfig
@@ -114,7 +114,7 @@ def _equal(one: Event, other: Event) -> bool:
 
 
 def _fail_alike(one: Payload, other: Payload) -> bool:
-    """In the same place and way, whatever the words, which an upgrade may improve."""
+    """Whether two steps failed with the same code at the same place. An upgrade may reword the message."""
     if not (isinstance(one, e.StepFailed) and isinstance(other, e.StepFailed)):
         return False
     return (one.error.code, one.error.step, one.output) == (other.error.code, other.error.step, other.output)
@@ -126,7 +126,7 @@ class _Differs(Exception):
 
 
 class Replayer:
-    """With `ask`, a real model answers, and prompts are not compared. `evaluate` runs the operator's strategies."""
+    """Replays one run. With `ask`, a real model answers and prompts are not compared. `evaluate` runs strategies."""
 
     def __init__(
         self,
@@ -148,7 +148,7 @@ class Replayer:
         self._expected: dict[str, deque[Observation]] = defaultdict(deque)
         self._unexpected: dict[str, deque[Observation]] = defaultdict(deque)
         self._seqs: dict[int, int] = {}
-        """Of each recorded request, that of the new one."""
+        """The `seq` of each new request, by that of the recorded one."""
 
     def first_difference(self) -> Difference | None:
         with suppress(_Differs):
@@ -171,14 +171,14 @@ class Replayer:
         return None
 
     def _gives_the_same_log(self) -> bool:
-        """The usual case, which is quicker to tell: equal events make equal prompts, so none need be built."""
+        """Check the usual case quickly: equal events give equal prompts, so none need be built."""
         for time, group in groupby(self._events, _TIME):
             recorded = list(group)
             if type(recorded[0].data) is e.StrategyAnswered:
                 input = self._evaluated(recorded)
             else:
-                input = input_behind(recorded, self._start, self._then.history)
-            self._mimic_the_outside(recorded)
+                input = recorded_input(recorded, self._start, self._then.history)
+            self._restore_context(recorded)
             try:
                 new = advance(self._now, input, time, self._context)
             except Refused:
@@ -188,12 +188,12 @@ class Replayer:
         return True
 
     def _commit(self, events: list[Event], time: Instant) -> None:
-        input = input_behind(events, self._start, self._then.history)
+        input = recorded_input(events, self._start, self._then.history)
         for event in events:
             evolve(self._then, event)
         for observation in self._observations(events, self._then, self._prompts[0]):
             self._expected[observation.event.step].append(observation)
-        self._mimic_the_outside(events)
+        self._restore_context(events)
         if isinstance(events[0].data, e.StrategyAnswered):
             input = self._evaluated(events)
         elif isinstance(input, inputs.Answered) and isinstance(input.id, int):
@@ -222,7 +222,7 @@ class Replayer:
                 del self._unexpected[step]
 
     def _addressed(self, input: inputs.Answered, seq: int, time: Instant) -> inputs.Input:
-        """An answer, for the new request. If there is none, not even after a wait, the runs have parted."""
+        """Readdress a recorded answer to the new request. If there is none, even after a wait, the runs differ."""
         if seq not in self._seqs and (due := self._now.wake_at):
             self._give(inputs.Wake(), max(due, time))
         if seq not in self._seqs:
@@ -246,8 +246,8 @@ class Replayer:
                 return inputs.Answered(seq, self._evaluate(*activation.work_for(self._now, step, self._context)))
         return inputs.Wake()
 
-    def _mimic_the_outside(self, events: Sequence[Event]) -> None:
-        """Models are as well as the commit shows, and other runs of the lineage have done what it cites."""
+    def _restore_context(self, events: Sequence[Event]) -> None:
+        """Set the models' health and the lineage's calls to what a recorded commit implies."""
         cited = [it.data.earlier for it in events if isinstance(it.data, e.ToolRequested) and it.data.earlier]
         if isinstance(first := events[0].data, e.ReviewOpened) and "earlier" in first.context:
             calls = (it.call for it in self._now.effects.values() if it.call and it.call.effect == first.effect)
@@ -274,8 +274,8 @@ class Replayer:
 _BY_TIME = ("timeout", "budget_exceeded", "too_many_events", "too_many_members")
 
 
-def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History) -> inputs.Input:
-    """A beginning is given `start` in the place of the recorded one."""
+def recorded_input(commit: Sequence[Event], start: e.RunStarted, history: History) -> inputs.Input:
+    """Recover the input behind a commit from its first events. A run's first input gets `start` as its event."""
     first, second = commit[0], commit[1].data if len(commit) > 1 else None
     match data := first.data:
         case e.ModelFailed() if isinstance(second, e.RunPaused):

@@ -27,7 +27,7 @@ _FROM_OUTSIDE = (CANCELLED, "internal_error")
 def retry(
     parent: str, events: Sequence[Event], history: History, model: str | None, start: e.RunStarted, by: str
 ) -> inputs.Fork:
-    """`start` has the definitions that the retry is to run. Raises `Refused`."""
+    """Build a retry's first input, for the original's starter. `start` has its definitions. Raises `Refused`."""
     if isinstance(events[-1].data, e.RunSucceeded):
         raise Refused(409, "run_succeeded", f"{parent} has succeeded, so there is nothing to retry.")
     if not isinstance(events[-1].data, e.RunEnded):

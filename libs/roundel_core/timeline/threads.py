@@ -1,4 +1,4 @@
-"""What a run leaves to the next one of its thread. It is worked out from their logs, and stored in neither."""
+"""Derives the conversation that a run leaves to the next of its thread. It is computed from logs, and never stored."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from roundel_values.json_values import as_text
 
 TEAM_MESSAGES = 40
 TEAM_BYTES = 16_000
-"""No one agent owns a team's thread, and so none summarises it. Its members see only so much of its end."""
+"""How much of a thread's end a team's members see. No single agent owns that thread, so none summarises it."""
 
 
 def history_after(run: RunState) -> History:
@@ -38,7 +38,7 @@ def history_after(run: RunState) -> History:
 
 
 def said(run: RunState) -> tuple[Message, ...]:
-    """What the run itself added, as it was first said, but for people's edits of its input and its answer."""
+    """Return the messages that the run itself added, uncompressed, with reviewers' edits of its input and answer."""
     root = run.steps.get(run.start.target)
     if root is None:
         return ()
@@ -53,7 +53,7 @@ def said(run: RunState) -> tuple[Message, ...]:
 
 
 def with_authors(run: RunState) -> list[tuple[Message, Author]]:
-    """What was `said`, and where each message comes from."""
+    """Return the run's own messages, each with its source."""
     if not (messages := said(run)):
         return []
     root = run.root
@@ -80,7 +80,7 @@ def _has_an_edited_answer(run: RunState, root: Step) -> bool:
 
 
 def _as_edited(run: RunState, root: Step, messages: Sequence[Message]) -> tuple[Message, ...]:
-    """With the result that a person gave at a breakpoint in the place of the agent's own answer."""
+    """Replace the agent's answer with the result that a reviewer gave at a breakpoint, if one did."""
     if not _has_an_edited_answer(run, root):
         return tuple(messages)
     answered = isinstance(last := messages[-1], AssistantMessage) and not last.tool_calls
@@ -88,7 +88,7 @@ def _as_edited(run: RunState, root: Step, messages: Sequence[Message]) -> tuple[
 
 
 def _end_of(messages: tuple[Message, ...]) -> tuple[Message, ...]:
-    """From a user's message on, and at least the last."""
+    """Return the end of a team's thread that fits the limits. It starts at a user message, at least the last one."""
     starts = [nth for nth, message in enumerate(messages) if message.role == "user"]
     recent = (nth for nth in starts if len(messages) - nth <= TEAM_MESSAGES)
     return messages[next((nth for nth in recent if sum(map(size_of, messages[nth:])) <= TEAM_BYTES), starts[-1]) :]

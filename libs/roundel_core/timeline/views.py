@@ -58,7 +58,7 @@ class RunReader:
 
 
 def view(run: RunState) -> RunView:
-    """To be serialised: a step's input, and what a review shows, may be `Packed`."""
+    """Build a run's view, for serialising only: step inputs and review contexts in it may be `Packed`."""
     signals = ((run.effects[seq].step.path, run.awaited[seq]) for seq in listed_signals(run.progress))
     return RunView(
         id=run.id,
@@ -128,7 +128,7 @@ def _subagents(run: RunState) -> Iterator[SubagentView]:
 
 
 def _status(run: RunState, step: Step) -> StepStatus:
-    """A fork that is queued holds its parent's open steps, and if it ends there, no event ends them."""
+    """Return a step's status. A queued fork holds its parent's open steps, and no event ends them if it ends there."""
     if step.ended or not run.progress.queued_at:
         return shown_status(run, step)
     return "cancelled" if run.ended else "waiting"

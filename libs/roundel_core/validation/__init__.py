@@ -1,4 +1,4 @@
-"""Finds all that is wrong with a definition, before any run."""
+"""Validates definitions before any run, and reports all their flaws."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -16,7 +16,7 @@ from roundel_core.expressions import schemas
 from roundel_core.members import member_entries, walk_members
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation.agents import agent_flaws
-from roundel_core.validation.context import STAND_IN, UNNAMED, ValidationContext
+from roundel_core.validation.context import PLACEHOLDER, UNNAMED, ValidationContext
 from roundel_core.validation.fan_out_limits import fan_out_flaws
 from roundel_core.validation.scopes import StepScope, key_flaws
 from roundel_core.validation.teams import KINDS, member_flaws, nesting_flaws, policy_flaws, team_flaws
@@ -26,7 +26,7 @@ __all__ = ["ValidationContext", "check", "check_all", "names_used", "parse", "un
 
 
 def check_all(documents: Sequence[Json], context: ValidationContext) -> list[tuple[Agent | Team | None, list[Flaw]]]:
-    """Each document as a definition, with its flaws. They may refer to each other. Use none that has a flaw."""
+    """Parse and check documents that may refer to each other. Use no definition that comes back with flaws."""
     too_large = Flaw.at(
         (), f"A definition may have {context.max_bytes} bytes (ROUNDEL_MAX_DEFINITION_BYTES). Split it."
     )
@@ -43,7 +43,7 @@ def check_all(documents: Sequence[Json], context: ValidationContext) -> list[tup
 
 
 def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
-    """The flaws in what a well-shaped definition means."""
+    """Return the flaws in the meaning of a definition that has parsed."""
     if definition.name == JUDGE.name and definition is not JUDGE:
         return [Flaw.at(("name",), "This is the name of Roundel's own judge of sentences. Choose another.")]
     flaws = list(schemas.flaws_in(definition.input_schema, ("input_schema",))) if definition.input_schema else []
@@ -70,7 +70,7 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
 
 
 def unknown_breakpoints(used: Sequence[Agent | Team], of_the_run: Stops | None) -> list[Flaw]:
-    """A manual breakpoint that names no step would never stop anything."""
+    """Find manual breakpoints that name no step, and so would never stop anything."""
     holders = [
         each for definition in used for each in (definition, *(member for _, member in walk_members(definition)))
     ]
@@ -97,7 +97,7 @@ def names_used(definition: Agent | Team) -> set[str]:
 
 
 def parse(document: Json) -> tuple[Agent | Team | None, list[Flaw]]:
-    """The flaws in a document's shape, and what is left without them, for `check` to go on with."""
+    """Parse a document. Returns what is left without its malformed parts, for `check`, and the flaws in its shape."""
     model = model_of(document)
     try:
         return model.model_validate(document), []
@@ -118,7 +118,7 @@ def _salvage(model: type[Agent] | type[Team], document: Json, flaws: list[Flaw])
             elif flaw.path[-2] == "members":
                 holder[flaw.path[-1]] = {}
             else:
-                holder[flaw.path[-1]] = STAND_IN
+                holder[flaw.path[-1]] = PLACEHOLDER
         except (LookupError, TypeError):
             continue
     try:
@@ -126,7 +126,7 @@ def _salvage(model: type[Agent] | type[Team], document: Json, flaws: list[Flaw])
             members = rest.get("members", [])
             for member in _raw_members(members):
                 if not any(kind in member for kind in KINDS):
-                    member["review"] = STAND_IN
+                    member["review"] = PLACEHOLDER
             rest.setdefault("strategy", UNNAMED)
         for node in rest.get("nodes", ()) if model is Workflow else ():
             if isinstance(node, dict):

@@ -9,7 +9,7 @@ from roundel_contracts.problems import Flaw
 from roundel_core.agent.routing import DEFAULT_ALIASES
 from roundel_core.error_messages import unknown
 from roundel_core.expressions import schemas
-from roundel_core.validation.context import STAND_IN, ValidationContext
+from roundel_core.validation.context import PLACEHOLDER, ValidationContext
 from roundel_core.validation.scopes import StepScope, reference_flaws
 
 
@@ -24,7 +24,11 @@ def agent_flaws(agent: Agent, context: ValidationContext) -> Iterator[Flaw]:
         yield Flaw.at(("gates",), "An agent has no members. Leave `member` out.")
     tools = [name for name, spec in context.tools.items() if not (spec.is_action or spec.compensates)]
     for index, tool in enumerate(agent.tools):
-        if tool not in tools and tool not in ("*", STAND_IN) and not fnmatch.filter(tools, tool if "*" in tool else ""):
+        if (
+            tool not in tools
+            and tool not in ("*", PLACEHOLDER)
+            and not fnmatch.filter(tools, tool if "*" in tool else "")
+        ):
             yield Flaw.at(("tools", index), unknown("tool", tool, tools))
     if agent.model not in context.models and not (agent.model in DEFAULT_ALIASES and "default" in context.models):
         message = unknown("model", agent.model, context.models)

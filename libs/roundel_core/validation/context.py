@@ -14,9 +14,9 @@ from roundel_core.strategies import BUILT_IN
 
 MAX_DEFINITION_BYTES = 1024 * 1024
 
-STAND_IN = "__"
+PLACEHOLDER = "__"
 UNNAMED = "0-unnamed"
-"""Each takes the place of a value that is already reported, so that the rest can still be checked."""
+"""Placeholders for a value and for a name that were already reported, so that the rest can still be checked."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class ValidationContext:
     compressors: Collection[str] = tuple(COMPRESSORS)
     strategies: Mapping[str, StrategyView] = field(default_factory=lambda: BUILT_IN)
     denied: Collection[str] = ()
-    """The tools that no call of is permitted."""
+    """The tools whose every call is denied."""
     cron_flaws: Callable[[str, str], Iterable[Flaw]] | None = None
-    """Of a cron line and its time zone. That takes a calendar, which the core has not."""
+    """Checks a cron line and its time zone, which needs a calendar that the core does not have."""
     built_in: Collection[str] = ()
-    """Those of `definitions` that come with Roundel."""
+    """The names in `definitions` that come with Roundel."""
     max_bytes: int = MAX_DEFINITION_BYTES
     max_fan_out: int = MAX_FAN_OUT
     channels: Collection[str] = ()

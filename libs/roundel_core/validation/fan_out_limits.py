@@ -1,4 +1,4 @@
-"""Finds a team that is sure to start too many members at once. A run would learn that only by starting them."""
+"""Counts the members that a team is sure to start at once, so that too many are refused before they start."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from roundel_core.members import walk_members
 from roundel_core.validation.context import ValidationContext
 
 _FAN_OUTS_AT_ONCE = 3
-"""About what the decider allows, which counts their events."""
+"""How many full fan-outs may start at once."""
 _FIRST_MEMBER_FIRST = (
     "sequential", "nested_sequential", "prompt_cached_sequential", "nested", "tool_enhanced",
     "teaching", "refinement", "adaptive", "delegation_chain",
@@ -18,12 +18,12 @@ _FIRST_MEMBER_FIRST = (
 
 
 def most_members(max_fan_out: int) -> int:
-    """How many may start at once, with the teams inside them."""
+    """Return how many steps may start at once, including those in nested teams."""
     return _FAN_OUTS_AT_ONCE * max(max_fan_out, MAX_FAN_OUT)
 
 
 def fan_out_flaws(team: Team, context: ValidationContext) -> list[Flaw]:
-    """The first place at which too many begin together. What depends on an input or an answer counts as none."""
+    """Find the first place where too many members start together. What depends on an input or answer counts as none."""
     count, most = MemberCount(context.definitions), most_members(context.max_fan_out)
     holders: list[tuple[Path, Team | Member]] = [((), team), *walk_members(team)]
     for path, holder in holders:
@@ -37,7 +37,7 @@ def fan_out_flaws(team: Team, context: ValidationContext) -> list[Flaw]:
 
 
 class MemberCount:
-    """Of the steps that start as soon as one does. `room` is a fan-out's share of the items that may be open."""
+    """Counts the steps that start together with a given one. `room` is a fan-out's share of the open items."""
 
     def __init__(self, definitions: Mapping[str, Agent | Team]) -> None:
         self._definitions = definitions
@@ -73,7 +73,7 @@ def _branches(team: Team | Member) -> Sequence[Member]:
 
 
 def _first(team: Team | Member) -> Sequence[Member]:
-    """The members that it begins with, whatever its input."""
+    """Return the members that a team starts with, whatever its input."""
     if isinstance(team, Workflow):
         sources = defaultdict[str, set[str | None]](set)
         for edge in team.edges:

@@ -20,10 +20,10 @@ def with_dependencies(root: Agent | Team, context: ValidationContext) -> list[Ag
     used, seen, known, wholly = [root], {root.name}, context.definitions, set[str]()
     for definition in used:
         names = names_used(definition)
-        for kind in set(_kinds_at_large(definition, context)) - wholly:
+        for kind in set(_implicit_kinds(definition, context)) - wholly:
             wholly.add(kind)
             own = (each for name, each in known.items() if each.kind == kind and name not in context.built_in)
-            names |= {each.name for each in own if _sound(each, context, set())}
+            names |= {each.name for each in own if _is_valid(each, context, set())}
         new = sorted(names - seen)
         seen.update(new)
         used.extend(known[name] for name in new if name in known)
@@ -35,7 +35,7 @@ def pin(used: Sequence[Agent | Team], context: ValidationContext, versions: Mapp
     teams = [each for definition in used for each in _teams(definition)]
     wanted = {member.called for definition in used for _, member in walk_members(definition)}
     wanted.update(name for each in used if isinstance(each, Agent) for name in context.tools if each.has_tool(name))
-    patterns = {pattern for each in teams for pattern in _tools_at_large(each, context)}
+    patterns = {pattern for each in teams for pattern in _implicit_tools(each, context)}
     wanted.update(
         name for name in context.tools if name not in context.denied and any(fnmatchcase(name, it) for it in patterns)
     )
@@ -59,21 +59,21 @@ def _teams(definition: Agent | Team) -> list[Team | Member]:
     return [] if isinstance(definition, Agent) or code_of(definition) else [definition, *inline]
 
 
-def _kinds_at_large(definition: Agent | Team, context: ValidationContext) -> Iterator[str]:
+def _implicit_kinds(definition: Agent | Team, context: ValidationContext) -> Iterator[str]:
     if isinstance(definition, Agent) and definition.has_tool("task") and not definition.agents:
         yield "agent"
     if any(_may_plan_anything(each, context) and each.workflows is None for each in _teams(definition)):
         yield "workflow"
 
 
-def _tools_at_large(team: Team | Member, context: ValidationContext) -> Sequence[str]:
+def _implicit_tools(team: Team | Member, context: ValidationContext) -> Sequence[str]:
     if team.tools is not None:
         return team.tools
     return ("*",) if team.strategy == "tool_enhanced" or _may_plan_anything(team, context) else ()
 
 
 def _may_plan_anything(team: Team | Member, context: ValidationContext) -> bool:
-    """As in the replay of a run that pinned version 1 of the pipeline."""
+    """Whether a team is a version 1 pipeline, whose plan may call anything. Only a replay pins that version."""
     return team.strategy == "pipeline" and context.strategies["pipeline"].version == 1
 
 
@@ -84,7 +84,7 @@ def _may_judge(team: Team | Member, context: ValidationContext) -> bool:
     return any(isinstance(when, str) for when in whens) or not context.strategies[team.strategy or ""].built_in
 
 
-def _sound(definition: Agent | Team, context: ValidationContext, seen: set[str]) -> bool:
+def _is_valid(definition: Agent | Team, context: ValidationContext, seen: set[str]) -> bool:
     seen.add(definition.name)
     others = (context.definitions[name] for name in sorted(names_used(definition)) if name not in seen)
-    return not check(definition, context) and all(_sound(other, context, seen) for other in others)
+    return not check(definition, context) and all(_is_valid(other, context, seen) for other in others)

@@ -1,4 +1,4 @@
-"""Whether references and conditions name only what will be there."""
+"""Checks that references, conditions and concurrency keys name only values that will exist."""
 
 import re
 from collections.abc import Callable, Iterator

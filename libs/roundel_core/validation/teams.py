@@ -1,4 +1,4 @@
-"""The flaws in a team: whether its strategy has what it needs, and what each member can refer to."""
+"""The flaws in a team and its members: the strategy's keys, what each member runs, and what it can refer to."""
 
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -9,7 +9,7 @@ from roundel_contracts.problems import Flaw, Path
 from roundel_core.error_messages import unknown
 from roundel_core.members import member_entries, walk_members
 from roundel_core.strategies.order import PIPELINE_ROLES, MemberOrder
-from roundel_core.validation.context import STAND_IN, UNNAMED, ValidationContext
+from roundel_core.validation.context import PLACEHOLDER, UNNAMED, ValidationContext
 from roundel_core.validation.scopes import StepScope, condition_flaws, reference_flaws
 from roundel_values import durations
 
@@ -84,7 +84,7 @@ _OF_A_STRATEGY = {
 
 
 def keys_of(arrangement: TeamOptions) -> list[str]:
-    """Those that it has of the keys that strategies take, as they are written."""
+    """Return the strategy keys that a team or member sets, as they are spelt in a file."""
     return [
         key
         for name, key in _OF_A_STRATEGY.items()
@@ -97,7 +97,7 @@ def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iter
     if len(kinds) != 1 or member.function:
         found = f", not {' and '.join(kinds)}" if kinds else ""
         yield Flaw.at(path, f"Give exactly one of {', '.join(KINDS)}{found}.")
-    elif member.review == STAND_IN:
+    elif member.review == PLACEHOLDER:
         return
     elif not member.strategy and (keys := keys_of(member)):
         yield Flaw.at((*path, keys[0]), f"`strategy` and `{keys[0]}` go together. Give both or neither.")

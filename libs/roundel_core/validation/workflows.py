@@ -1,4 +1,4 @@
-"""The flaws in a workflow's graph."""
+"""The flaws in a workflow's graph and trigger, including paths that the trigger's events never have."""
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -41,7 +41,7 @@ def graph_flaws(workflow: Workflow, context: ValidationContext) -> Iterator[Flaw
             yield Flaw.at(("nodes", nth, "when"), "Give it a `when`, or give its edges conditions of their own.")
         yield from _node(node, ("nodes", nth), StepScope(working, partial(order.may_precede, other=node.id)), context)
     if len(triggers) == 1:
-        yield from _second_ways_in(triggers[0], workflow.edges)
+        yield from _loop_entry_flaws(triggers[0], workflow.edges)
     for nth, edge in enumerate(workflow.edges):
         for key, id, barred in (("from", edge.source, "output"), ("to", edge.to, "trigger")):
             if id not in nodes:
@@ -57,8 +57,8 @@ def _has_ended_at(order: MemberOrder, source: str, id: str) -> bool:
     return id == source or order.may_precede(id, source)
 
 
-def _second_ways_in(start: str, edges: Sequence[Edge]) -> Iterator[Flaw]:
-    """In a loop that is entered at two nodes, neither comes first, so a join there cannot know what to wait for."""
+def _loop_entry_flaws(start: str, edges: Sequence[Edge]) -> Iterator[Flaw]:
+    """Find loops with two entry nodes. Neither comes first, so a join there cannot know what to wait for."""
     after = leads_to(start, edges)
     back = [(nth, it) for nth, it in enumerate(edges) if it.source in after and it.to not in after[it.source]]
     for head in dict.fromkeys(edge.to for _, edge in back if edge.to != start):
@@ -111,10 +111,10 @@ def _trigger(node: Node, path: Path, context: ValidationContext) -> Iterator[Fla
         flaws = list(conditions.flaws_in(node.when, (*path, "when")))
         yield from flaws
         if matching and not flaws and isinstance(node.when, dict):
-            yield from strange_paths(node.when, matching, (*path, "when"))
+            yield from unknown_paths(node.when, matching, (*path, "when"))
 
 
-def strange_paths(condition: dict[str, Json], types: Sequence[str], path: Path) -> Iterator[Flaw]:
+def unknown_paths(condition: dict[str, Json], types: Sequence[str], path: Path) -> Iterator[Flaw]:
     for place, parts, _ in tests_in(condition, path):
         start = int(parts[0] == "data")
         roots = [_schema(PAYLOADS[type]) for type in types] if start else [_schema(CloudEvent)]

@@ -27,8 +27,8 @@ BUGS = {
     "a member that takes over may write": (gate, "_after_a_takeover", always(None), REPEAT, "took over"),
     "a rejection is forgotten": (gate, "rejection_of", always(None), NO_STANDS, "had refused"),
     "a no at a breakpoint stands as written": (gate, "rejections_to_validate", always({}), NO_STANDS, "had refused"),
-    "an unknown outcome is forgotten": (gate, "doubt_about", always(None), NO_STANDS, "is unknown"),
-    "no review guards anything": (gate, "review_in_the_way", always(None), GUARD, "was not passed"),
+    "an unknown outcome is forgotten": (gate, "unknown_write_for", always(None), NO_STANDS, "is unknown"),
+    "no review guards anything": (gate, "blocking_review", always(None), GUARD, "was not passed"),
     "a review that was never asked passes": (gate, "_not_reached", always(()), GUARD, "was not passed"),
     "an edit replaces nothing": (SEAMS.fold, "_replace", always(None), SEEN, "had changed"),
     "an edit is always offered": (edits, "terms_for_an_output", always({}), SEEN, "had changed"),
@@ -36,9 +36,9 @@ BUGS = {
     "a fork frees the requester": (SEAMS.RunState, "barred", property(always(())), SEEN, "does not bar"),
     "every call counts as a model's": (gate, "_chooser", lambda run, step, call: call.effect, SPELT_OUT, "no cause"),
     "`repeat_writes` is ignored": (gate, "_is_declared", always(False), SPELT_OUT, "no cause"),
-    "a branch not taken guards": (gate, "_ran_to_its_end", always(False), SPELT_OUT, "review_not_passed"),
+    "a branch not taken guards": (gate, "_finished_its_work", always(False), SPELT_OUT, "review_not_passed"),
     "branches run in rounds": (SEAMS.graph._Walk, "_ready", in_rounds, SPELT_OUT, "waits for an unrelated"),
-    "a write that waits is not woken": (SEAMS.decide, "_waiting_at_the_gate", always([]), SPELT_OUT, "never ends"),
+    "a write that waits is not woken": (SEAMS.decide, "_deferred_writes", always([]), SPELT_OUT, "never ends"),
     "an adopted outcome is news": (SEAMS.CallState, "adopted", property(always(None)), NEWS, "not marked as adopted"),
 }
 LIKELY_SEEDS = (262, 220, 677, 170, 86, 76, 36)

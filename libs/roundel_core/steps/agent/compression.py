@@ -27,11 +27,11 @@ _LEAST_WINDOW = 1000
 class Window(NamedTuple):
     tokens: int
     limit: int
-    """A prompt of so many tokens is compressed."""
+    """The prompt size, in tokens, at which the conversation is compressed."""
 
 
 def window_of(step: Step, agent: AgentState, model: Model) -> Window | None:
-    """None while it is not known. The answer must fit too."""
+    """Return a model's window, with room left for the answer. None while it is unknown."""
     tokens, ceiling = model.card.context_window, agent.ceilings.get(model.card.name)
     if ceiling and not agent.overflows and ceiling < (tokens // 4 if tokens else _LEAST_WINDOW):
         ceiling = None  # That was a stray error, and the model has answered since.
@@ -47,7 +47,7 @@ def window_of(step: Step, agent: AgentState, model: Model) -> Window | None:
 
 
 def can_hold(agent: AgentState, model: Model) -> bool:
-    """Whether its window has room for what cannot be summarised."""
+    """Whether a model's window has room for the part of the conversation that cannot be summarised."""
     conversation, window = agent.conversation, model.card.context_window
     if window is None or conversation.tokens < window:
         return True
@@ -98,18 +98,18 @@ def without_model(agent: AgentState, window: Window, context: DecisionContext) -
         try:
             return [_compressed(agent, window, cut, options.method, context.compressors[options.method](older))]
         except Exception as error:
-            context.complain(f"compressor {options.method}", error)
+            context.on_error(f"compressor {options.method}", error)
     writes = [name for name, spec in agent.tools.items() if spec.effect != "read"]
     return [_compressed(agent, window, cut, "extractive", summaries.extractive(older, writes))]
 
 
 def _room(conversation: Conversation, window: Window) -> int:
-    """For messages, in bytes."""
+    """Return the bytes that the window has left for messages."""
     return max(0, int(window.limit * conversation.bytes_a_token) - conversation.fixed)
 
 
 def _unread(conversation: Conversation) -> Sequence[Message]:
-    """What people said last, in this run. The model must see that whole."""
+    """Return this run's trailing user messages, which the model must see uncut."""
     messages, start = conversation.messages, len(conversation.messages)
     while start > conversation.inherited and (message := messages[start - 1]).role == "user" and not message.replies:
         start -= 1
@@ -117,7 +117,7 @@ def _unread(conversation: Conversation) -> Sequence[Message]:
 
 
 def _cut(conversation: Conversation, window: Window, most_bytes: int, most_messages: int) -> int:
-    """Where the kept messages begin. That is never at a result, which would part it from its call."""
+    """Return the index of the first message to keep. It is never a tool result, which must stay with its call."""
     messages, size = conversation.messages, 0
     cut = unread = len(messages) - len(_unread(conversation))
     for index in range(len(messages) - 1, -1, -1):
@@ -171,7 +171,7 @@ def _compressed(
 
 
 def _clip_bytes(kept: Sequence[Message], room: int) -> int | None:
-    """The longest that each result can stay, near enough, for all to fit the room."""
+    """Return about the largest size for each result at which all messages fit the room."""
     if sum(map(size_of, kept)) <= room:
         return None
     most = max(room, _SHORTEST_CLIP)

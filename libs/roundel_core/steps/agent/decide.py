@@ -1,4 +1,7 @@
-"""Take messages, retrieve context, compress if need be, call the model, run its tools; until it calls none."""
+"""The agent loop: take messages, look up memory, compress, call the model and run its tools, until it calls none.
+
+The tools `task`, `todo` and `ask_human` are carried out here, after a worker has checked and allowed the call.
+"""
 
 from roundel_contracts.agent_options import Todo
 from roundel_contracts.base import Failure, Instant
@@ -49,7 +52,7 @@ def proceed(run: RunState, step: Step, agent: AgentState, now: Instant, context:
 
 
 def look_up(run: RunState, step: Step, now: Instant) -> Next | None:
-    """Have memory searched for a step. None if nothing is left to look up, and its own work goes on."""
+    """Request a step's memory look-up. None if nothing is left to look up, so that its own work goes on."""
     assert step.lookup
     if step.awaits("lookup"):
         return []
@@ -63,13 +66,13 @@ def look_up(run: RunState, step: Step, now: Instant) -> Next | None:
 def _look_up(run: RunState, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next | None:
     due = step.lookup
     wants_rewrites = due and due.query is not None and due.recall.pattern == "multi_query" and due.rewrites is None
-    if wants_rewrites and not isinstance(line := requests.line_up(step, agent, context), Failure):
+    if wants_rewrites and not isinstance(line := requests.candidates(step, agent, context), Failure):
         return requests.for_rewrites(run, step, agent, line[0], now)
     return look_up(run, step, now)
 
 
 def _turn(run: RunState, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next | Failure:
-    line = requests.line_up(step, agent, context)
+    line = requests.candidates(step, agent, context)
     if isinstance(line, Failure):
         return line
     roomy = [each for each in line if compression.can_hold(agent, each)] if len(line) > 1 else line
@@ -89,7 +92,7 @@ def _turn(run: RunState, step: Step, agent: AgentState, now: Instant, context: D
         return wait
     if not agent.just_reminded:
         seen = reminders.Situation(agent, window and window.tokens, step.accounts, now)
-        if notes := reminders.due(seen, context.reminders, context.complain):
+        if notes := reminders.due(seen, context.reminders, context.on_error):
             return [*notes]
     return requests.for_a_turn(run, step, agent, model, first, now)
 
@@ -112,7 +115,7 @@ def _answer(step: Step, agent: AgentState, text: str, now: Instant) -> Next:
 
 
 def _proceed_in_run(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next:
-    """Take the first of a turn's admitted calls further that can be."""
+    """Advance the first admitted call of `task`, `todo` or `ask_human` that can move."""
     moves = (_carry_out(run, step, call, now, context) for call in step.calls if call.status == "admitted")
     return next(filter(None, moves), [])
 
@@ -169,8 +172,8 @@ def _result_of(child: Step, call: CallState) -> e.ToolOutcome | None:
 
 
 def _with_its_writes(run: RunState, child: Step, outcome: e.ToolOutcome) -> e.ToolOutcome:
-    """The parent decides what happens next, so it is told what has been done, whatever the sub-agent says."""
-    if not (writes := run.ledger.told(child.path)):
+    """Add a sub-agent's writes to its result, so that the parent knows of them whatever the sub-agent says."""
+    if not (writes := run.ledger.describe_writes(child.path)):
         return outcome
     note = "\n\n".join(filter(None, [outcome.note, f"The sub-agent has ended. {prompts.writes_made(writes)}"]))
     return outcome.model_copy(update={"note": note})

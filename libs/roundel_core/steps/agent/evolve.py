@@ -1,4 +1,4 @@
-"""An agent's conversation: its model's calls, and the summaries and reminders that go into it."""
+"""Applies an agent's events: model calls, summaries and reminders."""
 
 import fnmatch
 
@@ -18,7 +18,7 @@ from roundel_core.strategies.team import JUDGE
 
 
 def new_state(run: RunState, step: Step, definition: Agent) -> AgentState:
-    """A sub-agent has no tool that its parent lacks, and none of its conversation."""
+    """Build an agent's state. A sub-agent gets no tool that its parent lacks, and none of its conversation."""
     parent = run.steps[step.parent].agent if step.parent else None
     definition = definition.model_copy(update={"tools": ("*",)}) if step.directives.all_tools else definition
     pinned = [name for name, spec in run.start.tools.items() if not spec.is_action]
@@ -36,12 +36,12 @@ def new_state(run: RunState, step: Step, definition: Agent) -> AgentState:
 
 
 def redefine(run: RunState, step: Step, definition: Agent) -> None:
-    """In a fork, an agent goes on with its conversation, under the fork's definition of it."""
+    """Put an agent under a fork's definition of it, keeping its conversation."""
     if agent := step.agent:
         fresh = new_state(run, step, definition)
         agent.failures = agent.failures if agent.model == fresh.model else []
         agent.definition, agent.model, agent.tools = fresh.definition, fresh.model, fresh.tools
-        agent.conversation.go_on_under(fresh.conversation.preamble)
+        agent.conversation.set_preamble(fresh.conversation.preamble)
 
 
 def sub_agents_of(run: RunState, agent: Agent) -> list[Agent]:
@@ -51,7 +51,7 @@ def sub_agents_of(run: RunState, agent: Agent) -> list[Agent]:
 
 
 def _as_reviewed(run: RunState, step: Step, input: Json) -> Json:
-    """Its input; or what a person put in the place of that, at a review before it."""
+    """Return an agent's input, or the edit that replaced it at a preceding review."""
     for asked in (
         run.reviews[id] for path in step.given if (id := run.steps[path].kind == "review" and run.steps[path].review)
     ):
@@ -60,9 +60,10 @@ def _as_reviewed(run: RunState, step: Step, input: Json) -> Json:
 
 
 def _opening(run: RunState, step: Step, agent: Agent) -> tuple[str, UserMessage, Failure | None]:
-    """The system prompt, the first message, and why there can be none. A skill's template is its message."""
+    """Return the system prompt, the first message, and any error in building it. A skill's template is its message."""
     earlier = [
-        prompts.Earlier(it.key, it.passed_on, it.error, it.skipped) for it in map(run.steps.__getitem__, step.given)
+        prompts.EarlierOutcome(it.key, it.passed_on, it.error, it.skipped)
+        for it in map(run.steps.__getitem__, step.given)
     ]
     input, flaw = _as_reviewed(run, step, own := step.input), None
     if isinstance(agent, Skill) and "${" in agent.prompt:
@@ -161,7 +162,7 @@ def _context_compressed(run: RunState, event: Event, data: e.ContextCompressed) 
 @on(e.ReminderIssued)
 def _reminder_issued(run: RunState, event: Event, data: e.ReminderIssued) -> None:
     agent = _state(run, event)
-    agent.conversation.put_in(prompts.reminder(data), "reminder")
+    agent.conversation.inject(prompts.reminder(data), "reminder")
     agent.reminded[data.rule] = data.key
     agent.just_reminded = True
     agent.mismatches += data.rule == "output_schema"

@@ -1,6 +1,7 @@
 """Asking a model: which one, whether the budgets allow it, and exactly what it is given."""
 
 import math
+from typing import Any
 
 from roundel_contracts.base import Failure, Instant, later
 from roundel_contracts.budgets import Measure, Reservation
@@ -15,17 +16,17 @@ from roundel_core.kernel.run import Next, RunState, Step
 from roundel_core.steps import budgets
 
 _SHARE = 0.75
-"""Of what a budget has free, a first try reserves no more: other calls go on, and a lost one leaves enough to retry."""
+"""The most that a first try reserves of a budget's remainder, so that other calls and a retry still fit."""
 _HIDDEN_TOKENS = 600
 """The most that a provider adds to a prompt, to tell the model how tools are called."""
 
 
-def line_up(step: Step, agent: AgentState, context: DecisionContext) -> list[Model] | Failure:
+def candidates(step: Step, agent: AgentState, context: DecisionContext) -> list[Model] | Failure:
     needs: list[Ability] = ["tools"] if agent.tools else []
     if agent.conversation.has_images:
         needs.append("vision")
     priced = any("usd" in each.limits for each in step.accounts)
-    return routing.line_up(agent.model, needs, priced, context.models)
+    return routing.candidates(agent.model, needs, priced, context.models)
 
 
 def room_for_an_answer(step: Step, model: Model) -> int:
@@ -57,24 +58,15 @@ def for_a_turn(run: RunState, step: Step, agent: AgentState, model: Model, first
     wanted = output_limits.for_a_turn(agent, model, needed=_reserves(step))
     written = _within_budgets(step, model, most, wanted, output_limits.cut_off_at(agent, model))
     settings = _settings(agent, model, written, agent.definition.output_schema is not None)
-    request = e.ModelRequested(
-        model=model.card.name,
-        tokens=conversation.tokens,
-        settings=None if settings == agent.settings else settings,
-        reserved=_reservation(step, model, most, settings),
-        instead_of=None if model is first else first.card.name,
-    )
-    return _if_affordable(run, step, request, now)
+    return _request(run, step, model, first, settings, most, now, tokens=conversation.tokens)
 
 
-def for_its_own_model(run: RunState, step: Step, model: Model, most: int, tokens: int, now: Instant) -> Next:
-    """For a `durable` agent, whose prompt has at `most` so many tokens, and probably `tokens`."""
+def for_a_durable_agent(run: RunState, step: Step, model: Model, most: int, tokens: int, now: Instant) -> Next:
+    """Build a `durable` agent's request. `most` bounds the prompt's tokens, and `tokens` estimates them."""
     most += _HIDDEN_TOKENS
     written = _within_budgets(step, model, most, output_limits.first(model, needed=True) if _reserves(step) else None)
     settings = ModelSettings(provider=model.card.provider, model=model.card.model, max_output_tokens=written)
-    reserved = _reservation(step, model, most, settings)
-    request = e.ModelRequested(model=model.card.name, tokens=tokens, settings=settings, reserved=reserved)
-    return _if_affordable(run, step, request, now)
+    return _request(run, step, model, model, settings, most, now, tokens=tokens)
 
 
 def for_a_summary(
@@ -93,16 +85,8 @@ def for_a_summary(
     room = max(1, int(0.9 * (window - written) * agent.conversation.bytes_a_token) - framing)
     size = framing + weight(summaries.transcript(agent.conversation.messages[:messages], room))
     settings = _settings(agent, model, _within_budgets(step, model, size + _HIDDEN_TOKENS, written), json=True)
-    request = e.ModelRequested(
-        model=model.card.name,
-        messages=messages,
-        tokens=int(size / agent.conversation.bytes_a_token),
-        settings=None if settings == agent.settings else settings,
-        summary_bytes=room,
-        reserved=_reservation(step, model, size + _HIDDEN_TOKENS, settings),
-        instead_of=None if model is first else first.card.name,
-    )
-    return _if_affordable(run, step, request, now)
+    fields = {"messages": messages, "tokens": int(size / agent.conversation.bytes_a_token), "summary_bytes": room}
+    return _request(run, step, model, first, settings, size + _HIDDEN_TOKENS, now, **fields)
 
 
 def for_rewrites(run: RunState, step: Step, agent: AgentState, model: Model, now: Instant) -> Next:
@@ -112,14 +96,8 @@ def for_rewrites(run: RunState, step: Step, agent: AgentState, model: Model, now
     refused = agent.request and agent.request.rewrites and output_limits.was_high(agent)
     wanted = output_limits.SAFE if refused else output_limits.first(model, needed=_reserves(step))
     settings = _settings(agent, model, _within_budgets(step, model, size + _HIDDEN_TOKENS, wanted), json=False)
-    request = e.ModelRequested(
-        model=model.card.name,
-        tokens=int(size / agent.conversation.bytes_a_token),
-        settings=None if settings == agent.settings else settings,
-        rewrites=count,
-        reserved=_reservation(step, model, size + _HIDDEN_TOKENS, settings),
-    )
-    return _if_affordable(run, step, request, now)
+    tokens = int(size / agent.conversation.bytes_a_token)
+    return _request(run, step, model, model, settings, size + _HIDDEN_TOKENS, now, tokens=tokens, rewrites=count)
 
 
 def _settings(agent: AgentState, model: Model, output_tokens: int | None, json: bool) -> ModelSettings:
@@ -164,7 +142,7 @@ def _affordable(step: Step, model: Model, read: int, *, beside_open_calls: bool)
 
 
 def _usd_a_token(model: Model) -> tuple[float, float]:
-    """At most, for one that is read and for one that is written."""
+    """Return the highest price of an input token and of an output token."""
     price = model.card.price
     return (max(price.input, price.cache_write or 0) / 1e6, price.output / 1e6) if price else (0, 0)
 
@@ -176,7 +154,17 @@ def _reservation(step: Step, model: Model, read: int, settings: ModelSettings) -
     return Reservation(tokens=read + written, usd=read * to_read + written * to_write)
 
 
-def _if_affordable(run: RunState, step: Step, request: e.ModelRequested, now: Instant) -> Next:
+def _request(
+    run: RunState, step: Step, model: Model, first: Model, settings: ModelSettings, most: int, now: Instant, **more: Any
+) -> Next:
+    """Request a model call whose prompt has at `most` so many tokens, if the budgets allow it."""
+    request = e.ModelRequested(
+        model=model.card.name,
+        settings=None if step.agent and settings == step.agent.settings else settings,
+        reserved=_reservation(step, model, most, settings),
+        instead_of=None if model is first else first.card.name,
+        **more,
+    )
     if not step.accounts:
         return [request]
     need: dict[Measure, float] = {"steps": 1}

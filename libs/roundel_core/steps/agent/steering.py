@@ -14,7 +14,7 @@ MAX_PENDING = 100
 
 
 def receive(run: RunState, input: inputs.Steer) -> list[Event]:
-    """Raises `Refused` if no agent could ever read it."""
+    """Record a steering message. Raises `Refused` if no agent could ever read it."""
     message, target = input.message, run.steps.get(input.message.step or run.start.target)
     if input.id in run.messages:
         return []
@@ -46,13 +46,13 @@ def withdraw(run: RunState, input: inputs.Withdraw) -> list[Event]:
 
 
 def deliveries(run: RunState, step: Step) -> Next:
-    """Highest priority first, and then first come."""
+    """Deliver an agent's pending messages, by priority and then in order of arrival."""
     mine = [message for message in run.undelivered.values() if _is_for(message, step)]
     return [e.MessageDelivered(id=message.id) for message in sorted(mine, key=lambda each: -each.priority)]
 
 
 def refusals(run: RunState, path: str) -> list[Event]:
-    """Of the messages for a step that has ended, or for any inside it."""
+    """Refuse the pending messages for a step that has ended, or for any step inside it."""
     inside = f"{path}/"
     return [
         Event(
@@ -92,6 +92,6 @@ def _message_settled(run: RunState, event: Event, data: e.MessageEvent) -> None:
         agent = run.steps[event.step].agent
         assert agent
         attach = prompts.attaches(run.start, message.content)
-        agent.conversation.put_in(prompts.opening(message.content, (), attach=attach), "steering", message.sent_by)
+        agent.conversation.inject(prompts.opening(message.content, (), attach=attach), "steering", message.sent_by)
         agent.compressed = False
         lookup.look_for(run.steps[event.step], message.content)

@@ -1,4 +1,4 @@
-"""What a team does next: its strategy is woken, and the members that it asks for are started."""
+"""What a team does next: its strategy or workflow code is woken, and the members that it asks for are started."""
 
 import weakref
 from dataclasses import replace
@@ -26,7 +26,7 @@ from roundel_core.validation.fan_out_limits import MemberCount, most_members
 
 
 def proceed(run: RunState, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Next:
-    """A team never ends while a member is open, and starts no more once its strategy has a result."""
+    """Advance a team. It never ends while a member is open, and starts no more once its strategy has a result."""
     if step.interrupt:
         return [] if team.open else attempts.stop(step, step.interrupt, now)
     if team.code:
@@ -70,7 +70,7 @@ def _of_a_built_in(
 
 
 def _scheduler(run: RunState, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Scheduler:
-    """The run holds it, so it holds the run weakly: a cycle would stay in memory until a full collection."""
+    """Start a built-in strategy. The scheduler refers to the run weakly, since a cycle would delay freeing it."""
     answered: set[str] = set()
     held, path = weakref.proxy(run), step.path
 
@@ -126,7 +126,7 @@ def _items_at_once(step: Step, team: TeamState) -> int:
 
 
 def _room(run: RunState, step: Step, context: DecisionContext) -> int:
-    """Fan-outs inside each other multiply, so an inner one has only its share of what may be open."""
+    """Return a step's share of the items that may be open at once. Nested fan-outs multiply, so they divide it."""
     room = context.max_fan_out
     for outer, around, _ in run.teams_around(step):
         room //= _items_at_once(outer, around)
@@ -167,14 +167,14 @@ def _first_refusal(team: TeamState) -> Result | None:
 
 
 def _unless_refused(decision: StrategyDecision, refusal: Result | None) -> StrategyDecision:
-    """No strategy goes on past a refusal, whether or not it thought to look."""
+    """Replace a strategy's decision with a refusal, so that no strategy can go on past one."""
     if refusal is None or (decision.result and decision.result.error):
         return decision
     return StrategyDecision(result=refusal)
 
 
 def _named(run: RunState, record: Event) -> Payload:
-    """A strategy knows a handoff only by its step."""
+    """Fill in the id of a handoff that a strategy knows only by its step."""
     if isinstance(record.data, e.HandoffEvent) and record.step in run.handoffs:
         return record.data.model_copy(update={"id": run.handoffs[record.step].created.id})
     return record.data
@@ -183,7 +183,7 @@ def _named(run: RunState, record: Event) -> Payload:
 def _proceed_as_workflow(
     run: RunState, step: Step, team: TeamState, code: WorkflowState, now: Instant, context: DecisionContext
 ) -> Next:
-    """What the code has cancelled ends before more begins, so that a review which it gave up on guards what follows."""
+    """Advance a Python workflow. Cancelled steps end first, so that an abandoned review guards what follows."""
     if isinstance(decision := team.decision, WorkflowDecision):
         again = [Event(attempts.next_attempt(step.children[key], now), step.children[key].path) for key in code.again]
         cancelled = (step.children[code.keys[number]] for number in decision.cancels if number < len(code.keys))
@@ -211,7 +211,7 @@ def _took_a_signal(step: Step, code: WorkflowState, number: int) -> bool:
 def _starts(
     run: RunState, step: Step, code: WorkflowState, decision: WorkflowDecision, now: Instant, context: DecisionContext
 ) -> list[Event]:
-    """Up to one that a step of this very batch guards. A step that is cancelled already does nothing."""
+    """Start a decision's commands, up to one that an earlier command guards. One already cancelled does no work."""
     assert step.team
     events, begun = list[Event](), len(code.keys)
     for nth, command in enumerate(decision.commands[begun - decision.first :]):
@@ -229,7 +229,7 @@ def _starts(
 
 
 def proceed_as_function(run: RunState, step: Step, now: Instant) -> Next:
-    """A `ctx.step` only reads, so its function can be run again until it has answered."""
+    """Advance a `ctx.step`. It only reads, so its function can run again until it has answered."""
     if step.interrupt:
         return attempts.stop(step, step.interrupt, now)
     if step.effects:
@@ -239,7 +239,7 @@ def proceed_as_function(run: RunState, step: Step, now: Instant) -> Next:
 
 
 def _assignment(run: RunState, step: Step, code: WorkflowState, command: Command, nth: int) -> Assignment:
-    """A second try, or a step that may be a forgotten one, counts as chosen. So the gate asks before it repeats."""
+    """Convert a command. A second try, or a step that a retry dropped, counts as model-chosen, so repeats ask first."""
     spec: dict[str, Json]
     match command.kind:
         case "call":
@@ -265,7 +265,7 @@ def _assignment(run: RunState, step: Step, code: WorkflowState, command: Command
         shown=command.value,
         output_schema=command.output_schema,
         guarded_by=tuple(step.children[code.keys[number]].path for number in command.guarded_by),
-        by_model=code.has_forgotten or command.after_giving_up or command.own_tool is not None,
+        by_model=code.dropped_steps or command.after_giving_up or command.own_tool is not None,
         own_tool=command.own_tool,
         own_model=command.own_model,
         undoes_saga=int(command.name) if command.kind == "undo" else None,

@@ -1,4 +1,4 @@
-"""What events do to a team: which of its members have run, and which are to run again."""
+"""Applies events to a team: which members have run or must run again, and a Python workflow's history."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Review
 from roundel_core.kernel import write_gate
 from roundel_core.kernel.run import CANCELLED, MemberRun, Roster, RunState, Step, TeamState, on
-from roundel_core.kernel.workflow_state import Edit, WorkflowState
+from roundel_core.kernel.workflow_state import WorkflowEdit, WorkflowState
 from roundel_core.members import member_entries
 from roundel_core.strategies import FOR_EACH
 from roundel_core.strategies.order import MemberOrder
@@ -21,7 +21,7 @@ _OF_THE_WHOLE = dict.fromkeys(("id", "for_each", "concurrency", "max_failures", 
 
 
 def arrange(run: RunState, step: Step, settings: Team | Member) -> None:
-    """Make a step a team; or, in a fork, bring one under new settings."""
+    """Give a step its team state or, in a fork, put that state under new settings."""
     strategy = FOR_EACH if step.is_for_each else settings.strategy
     assert strategy
     roster = _roster(run, step, settings)
@@ -34,23 +34,23 @@ def member_started(team: TeamState, step: Step) -> None:
     turn = team.turns[step.key] = MemberRun(step, len(team.endings), len(team.endings))
     team.turns_by_id.setdefault(step.id, []).append(turn)
     team.open += 1
-    if team.code:
-        _code_started(team.code, step)
-    else:
+    if not team.code:
         team.decision = None
+    elif step.directives.asked:
+        team.code.add(step.key, step.directives.asked)
 
 
 def member_reopened(team: TeamState, step: Step) -> None:
-    """A strategy that has had the member's result must come to it anew."""
+    """Reopen a member. A strategy that has already seen its result is rebuilt."""
     turn = team.turns[step.key]
     team.open, turn.began = team.open + 1, len(team.endings)
     if team.scheduler and step.key in team.scheduler.answered:
         team.scheduler = None
     turn.redo = False
-    if team.code:
-        _code_reopened(team.code, step)
-    else:
+    if not team.code:
         team.decision = None
+    elif step.key in team.code.again:
+        team.code.again.remove(step.key)
 
 
 def member_ended(run: RunState, team: TeamState, step: Step) -> None:
@@ -65,7 +65,7 @@ def member_ended(run: RunState, team: TeamState, step: Step) -> None:
 
 
 def start_again(run: RunState, step: Step, team: TeamState, sent_back: Review | None) -> None:
-    """Another attempt of a team keeps the members that finished, and marks those that are to run again."""
+    """Begin a team's next attempt: keep the members that finished, and mark those that must run again."""
     team.scheduler = team.decision = None
     if step.is_for_each:
         _items_again(team, sent_back)
@@ -97,7 +97,7 @@ def start_again(run: RunState, step: Step, team: TeamState, sent_back: Review | 
 
 
 def _items_again(team: TeamState, sent_back: Review | None) -> None:
-    """Sent back, a `for_each` does its failed items again; and if none failed, all."""
+    """Mark a `for_each`'s items to run again. If it was sent back, those are the failed ones, or all if none failed."""
     failed = [turn for turn in team.turns.values() if turn.step.status in ("failed", "skipped")]
     for turn in team.turns.values():
         item = turn.step
@@ -153,16 +153,6 @@ def new_workflow_state(run: RunState, step: Step) -> WorkflowState:
     return WorkflowState(WorkflowStart(input=step.input, at=step.started_at, **where, **about))
 
 
-def _code_started(code: WorkflowState, step: Step) -> None:
-    if step.directives.asked:
-        code.add(step.key, step.directives.asked)
-
-
-def _code_reopened(code: WorkflowState, step: Step) -> None:
-    if step.key in code.again:
-        code.again.remove(step.key)
-
-
 def _record_ending(team: TeamState, code: WorkflowState, step: Step) -> None:
     if (number := code.numbers.get(step.key)) is None:
         return
@@ -182,7 +172,7 @@ def _record_ending(team: TeamState, code: WorkflowState, step: Step) -> None:
 
 
 def note_edit(run: RunState, step: Step, review: Review, now: Instant) -> None:
-    """No edit reaches a workflow's variables, so the write gate looks out for what it has replaced."""
+    """Record an edit inside a Python workflow. It cannot reach variables, so the gate watches for the old value."""
     part = "arguments" if review.kind == "tool_approval" else "input" if "input" in review.context else "output"
     if part not in review.context or not any(team.code for _, team, _ in run.teams_around(step)):
         return
@@ -194,11 +184,11 @@ def note_edit(run: RunState, step: Step, review: Review, now: Instant) -> None:
             step.directives.asked,
         )
         reaches = of_a_model or (part == "output" and not (asked and asked.keeps_original))
-        run.ledger.edits.append(Edit.of(told, reaches_the_code=reaches))
+        run.ledger.edits.append(WorkflowEdit.of(told, reaches_the_code=reaches))
 
 
 def _rewind_workflow(team: TeamState, code: WorkflowState) -> WorkflowState:
-    """A new attempt keeps the history up to the first step that is to run again. The code asks anew for the rest."""
+    """Cut a workflow's history before the first step that must run again. The code asks anew for the rest."""
     turns = [team.turns[key] for key in code.keys]
     cut = min((turn.ended for turn in turns if turn.redo), default=len(team.endings) + 1)
     kept = replace(code, keys=[], numbers={}, asked=[], ended=[], again=[], waived=frozenset())
@@ -207,6 +197,6 @@ def _rewind_workflow(team: TeamState, code: WorkflowState) -> WorkflowState:
             kept.add(turn.step.key, asked)
             kept.again += [turn.step.key] if turn.redo else []
     kept.ended = [it for it in code.ended if it.number < len(kept.keys) and code.keys[it.number] not in kept.again]
-    kept.has_forgotten |= len(kept.keys) < len(code.keys)
+    kept.dropped_steps |= len(kept.keys) < len(code.keys)
     kept.seen = sum(turn.ended < cut for turn in turns)
     return kept

@@ -62,7 +62,7 @@ def start(run: RunState, team: Step, assignment: Assignment, now: Instant, conte
 
 
 def _as_directed(run: RunState, team: Step, assignment: Assignment) -> Task:
-    """The task, with what its step must record: that it only reads, or is not one of the team's own members."""
+    """Add the directives that a member's step must record, such as that it only reads or that a strategy created it."""
     member, task = assignment.member, assignment.task
     if task.takes_over is not None and member.spec.kind not in ("review", "skill", "sleep", "wait"):
         meant = member.spec.repeat_writes and not member.spec.strategy  # Beside a `strategy`, it is about its members.
@@ -88,7 +88,7 @@ def _misfit(definition: Agent | Team | None, input: Json) -> str | None:
 
 
 def _given(member: Member, task: Task) -> tuple[str, ...]:
-    """A member with an input of its own sees no earlier outputs, unless its strategy has something to say of them."""
+    """Return the earlier outputs that a member sees. One with its own input sees none, unless it gets a note."""
     if member.kind == "review":
         return task.earlier[-1:]
     return task.earlier if facts.template_of(member, task.directives) is None or task.directives.note else ()
@@ -119,7 +119,7 @@ def _input(run: RunState, team: Step, assignment: Assignment, task: Task, contex
 
 
 def _require_use_of_the_task(assignment: Assignment, references: list[str]) -> None:
-    """A `for_each` can use it only for its list: inside, `${input}` is the team's."""
+    """Refuse a tool member that would ignore its task. In a `for_each` only the list can use it, and not `args`."""
     member = assignment.member
     inner = [text.strip() for _, text in references_in(member.spec.args)] if member.spec.for_each is not None else []
     uses, misses = (any(text.startswith("input") for text in texts) for texts in (references, inner))

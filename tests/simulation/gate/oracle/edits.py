@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tests.simulation.gate import shop
 from tests.simulation.gate.oracle.definitions import members_of
 from tests.simulation.gate.oracle.repeats import call_of
-from tests.simulation.gate.oracle.runs import AFTER_THE_WORK, Step, is_a_members_question
+from tests.simulation.gate.oracle.runs import AFTER_WORK_KINDS, Step, is_a_members_question
 from tests.simulation.gate.strategies import OWN_TASK
 
 _TOKEN = re.compile(r"\bv\d+\b")
@@ -68,7 +68,7 @@ def _bears_on(edit, step):
     if is_a_members_question(edit.step, edit.review):
         return True
     written = json.dumps(step.member.get("args"))
-    if edit.review["kind"] in AFTER_THE_WORK:
+    if edit.review["kind"] in AFTER_WORK_KINDS:
         return f"steps.{edit.step.member.get('id')}.output" in written
     around = [each for each in step.line[:-1] if each.is_fan == ("${item" in written)]
     return bool(re.search(r"\$\{(input|item)", written)) and around[-1:] == [edit.step]

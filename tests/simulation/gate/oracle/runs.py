@@ -7,7 +7,7 @@ from datetime import datetime
 from tests.simulation.gate import shop
 from tests.simulation.gate.oracle.definitions import body_of, members_of, strategy_of
 
-AFTER_THE_WORK = ("after_result", "on_low_confidence", "on_failure")
+AFTER_WORK_KINDS = ("after_result", "on_low_confidence", "on_failure")
 
 
 @dataclass(eq=False, repr=False)
