@@ -2,8 +2,10 @@
 
 from types import SimpleNamespace
 
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import Event, decode
 from roundel_contracts.history import NewFork
+from roundel_core import review_policies, tool_calls
 from roundel_core.agent.conversation import History
 from roundel_core.effects import activation, tool
 from roundel_core.kernel import inputs, write_gate
@@ -18,14 +20,27 @@ from roundel_core.timeline import forks, retries
 from roundel_core.validation import ValidationContext, check_all
 from roundel_core.validation.pins import pin
 from tests.core.story import OWN_TOOLS, models
+from tests.simulation.gate import shop
 from tests.simulation.gate.strategies import USERS
-from tests.simulation.gate.workers import SPECS
 
+SPECS = {
+    name: ToolSpec(
+        name=name,
+        description="",
+        parameters=shop.PARAMETERS,
+        effect=effect,
+        repeat_writes=name in shop.MEANT_TO_REPEAT,
+        plugin=name.rpartition(".")[0] or None,
+    )
+    for name, effect in shop.EFFECTS.items()
+}
 CONTEXT = DecisionContext(models())
 _STRATEGIES = BUILT_IN | {name: each.about for name, each in USERS.items()}
 _WORKSPACE = ValidationContext({}, SPECS | OWN_TOOLS, ("default",), strategies=_STRATEGIES)
 
 Answered, Cancel, Wake = inputs.Answered, inputs.Cancel, inputs.Wake
+call_digest, call_identity = tool_calls.call_digest, tool_calls.call_identity
+with_verdict = review_policies.with_verdict
 
 SEAMS = SimpleNamespace(
     write_gate=write_gate,

@@ -3,23 +3,10 @@
 from itertools import count
 
 from roundel_contracts.base import Failure
-from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.policies import Policy
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
-from roundel_core.tool_calls import call_digest, call_identity
 from tests.simulation.gate import shop
-
-SPECS = {
-    name: ToolSpec(
-        name=name,
-        description="",
-        parameters=shop.PARAMETERS,
-        effect=effect,
-        repeat_writes=name in shop.MEANT_TO_REPEAT,
-        plugin=name.rpartition(".")[0] or None,
-    )
-    for name, effect in shop.EFFECTS.items()
-}
+from tests.simulation.gate.core import SPECS, call_digest, call_identity
 
 
 def _failed(stage, code, message="It failed.", *, retryable=False):

@@ -14,7 +14,6 @@ from roundel_contracts.events import run as e
 from roundel_contracts.events.memory import MemoryCompleted
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.problems import Refused
-from roundel_core.review_policies import with_verdict
 from roundel_review import votes
 from roundel_service.notifications import is_adopted
 from tests.simulation.gate import core
@@ -255,5 +254,5 @@ class World:
                 self.workers.grants.append(each)
             else:
                 del self.inbox[review.id]
-                verdict = votes.verdict_of(with_verdict(review, each))
+                verdict = votes.verdict_of(core.with_verdict(review, each))
                 self.network.append((self.submit, run, core.Answered(review.id, verdict)))
