@@ -125,7 +125,7 @@ def test_an_installed_compressor_is_used_and_one_that_raises_is_passed_over(work
     complaints = []
     around = {
         "compressors": {"mine": lambda older: Summary({"progress": f"{len(older) / works:g} messages"})},
-        "complain": lambda what, error: complaints.append(what),
+        "on_error": lambda what, error: complaints.append(what),
     }
     (compressed,) = fill(working(compression={"method": "mine"}, around=around)).all("context.compressed")
     assert (compressed.method, complaints) == (("mine", []) if works else ("extractive", ["compressor mine"]))
