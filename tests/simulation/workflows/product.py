@@ -29,7 +29,7 @@ from roundel_values.backoff import Backoff
 from roundel_values.scrubber import Scrubber
 from tests.simulation.workflows.programs import READ, UNDOABLE, WRITES
 
-SEAMS = SimpleNamespace(compensation=compensation, Ledger=ledger.Ledger, Instance=instance.Instance)
+SEAMS = SimpleNamespace(compensation=compensation, Ledger=ledger.Ledger, Instance=instance.WorkflowInstance)
 """The parts of the product in which tests plant bugs."""
 
 _PARAMETERS = {"type": "object", "properties": {"at": {"type": "string"}, "who": {"type": "string"}}}
