@@ -82,13 +82,14 @@ defaults:
   egress: []                # NetworkPolicy rules. With any, it reaches only those, DNS and the bundled servers.
   serviceAccountName: ""    # Its token is not mounted.
   runtimeClassName: ""
+  podLabels: {}             # Such as azure.workload.identity/use.
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
   affinity: {}
 
 # `secrets` names Secrets whose keys become the variables of that one alone.
-# `sandbox: true` lets bubblewrap work, which the restricted pod security level forbids.
+# `sandbox: true` lets bubblewrap work, which the restricted pod security level forbids. It needs Kubernetes 1.33.
 services:
   gateway:
     secrets: []             # Those of the `hooks` in roundel.yaml, and the client's secret of `auth.oidc`.
@@ -115,8 +116,8 @@ services:
     resources:
       limits: {memory: 4Gi}
 
-# One entry for each pool of roundel.yaml, such as `payments: {secrets: [stripe]}`. It inherits `defaults` alone.
-# A pool's workers also run the workflows that name it.
+# One entry for each pool of roundel.yaml, such as `payments: {secrets: [stripe]}`. It inherits `defaults` alone,
+# so name the Secrets of roundel.yaml's top-level `secrets` too. A pool's workers also run the workflows that name it.
 pools: {}
 
 keda:

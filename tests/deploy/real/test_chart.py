@@ -52,6 +52,24 @@ def test_values_reach_only_their_own_service():
     assert [name for name, pod in pods.items() if "admin-key" in str(pod)] == ["gateway"]
 
 
+def test_a_pod_gets_only_the_keys_of_a_secret_that_it_reads():
+    """One Secret holds the admin key and NATS's credentials here."""
+    postgres = {"existingSecret": "access", "tls": {"existingSecret": "authority"}}
+    pod = render(EXTERNAL | {"postgres": postgres})["Deployment", "shop-roundel-tools"]["spec"]["template"]["spec"]
+    secrets = {each["name"]: each["secret"] for each in pod["volumes"] if "secret" in each}
+    files = {f"/secrets/{name}/{it['path']}": it["key"] for name, each in secrets.items() for it in each["items"]}
+    assert sorted(files.values()) == ["ca.crt", "ca.crt", "tls.crt", "tls.key", "user.creds"]
+    assert set(files) == {it["value"] for it in pod["containers"][0]["env"] if "/secrets/" in it.get("value", "")}
+
+
+def test_a_pod_takes_labels_and_keeps_those_that_select_it():
+    own = {"azure.workload.identity/use": "true", "app.kubernetes.io/name": "other"}
+    spec = render({"services": {"memory": {"podLabels": own}}})["Deployment", "shop-roundel-memory"]["spec"]
+    assert spec["template"]["metadata"]["labels"] == own | spec["selector"]["matchLabels"] | {
+        "roundel/service": "memory"
+    }
+
+
 def test_the_rules_and_the_dashboard_can_go_with_the_release():
     files = {
         "rules": REPOSITORY / "deploy/prometheus/rules.yml",

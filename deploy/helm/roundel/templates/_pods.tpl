@@ -87,7 +87,12 @@ capabilities: {drop: [ALL]}
 {{- $all := dict "tmp" (dict "path" "/tmp" "source" (dict "emptyDir" (dict "sizeLimit" "1Gi"))) -}}
 {{- range $name, $from := dict "postgres" $values.postgres.tls "nats" $values.nats.tls "nats-user" $values.nats.credentials -}}
   {{- if and $from.existingSecret (has $name (rest $)) -}}
-    {{- $source := dict "secret" (dict "secretName" $from.existingSecret "defaultMode" 0440) -}}
+    {{- /* Only these keys, since the Secret may also hold the CA's private key or the admin key. */ -}}
+    {{- $items := list -}}
+    {{- range ternary (list "ca.crt" "tls.crt" "tls.key") (list ($from.key | default "ca.crt")) ($from.clientCertificate | default false) -}}
+      {{- $items = append $items (dict "key" . "path" .) -}}
+    {{- end -}}
+    {{- $source := dict "secret" (dict "secretName" $from.existingSecret "defaultMode" 0440 "items" $items) -}}
     {{- $_ := set $all $name (dict "path" (printf "/secrets/%s" $name) "source" $source "readOnly" true) -}}
   {{- end -}}
 {{- end -}}

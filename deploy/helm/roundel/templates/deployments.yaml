@@ -20,8 +20,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "roundel.selector" $id | nindent 8 }}
-        roundel/service: {{ $it.service }}
+        {{- merge (include "roundel.selector" $id | fromYaml) (dict "roundel/service" $it.service) ($it.podLabels | default dict) | toYaml | nindent 8 }}
       {{- with $it.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
