@@ -67,7 +67,8 @@ def open_engine(root: Path) -> Iterator[Engine]:
     # Compose would prefer a variable of the shell's, such as another database's POSTGRES_PASSWORD, to `.env`.
     environment = {name: value for name, value in os.environ.items() if name not in kept}
     if choose_engine(kept.get("ENGINE")) == "docker":
-        yield Engine("docker", ["docker", "compose"], root, environment)
+        # In containerd's image store, an attestation gives each build a new id, and Compose would restart everything.
+        yield Engine("docker", ["docker", "compose"], root, environment | {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"})
         return
     compose = install_conda_packages("docker-compose", "docker-compose", failure="Could not install Compose.")
     with _podman_socket() as socket, _checking_health(socket, root):

@@ -15,13 +15,16 @@ from roundel_project.sources import entries
 
 _SERVICES = ("gateway", "orchestrator", "tools", "review", "memory", "plugins")
 _CALL_MODELS = ("orchestrator", "memory")
+_CLOUD_SECRETS = {"bedrock": ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"), "azure-openai": ("AZURE_CLIENT_SECRET",)}
+"""What each provider's SDK signs in with, though `roundel.yaml` does not name it."""
 _SETTINGS = ("ROUNDEL_", "OTEL_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 """How the variables begin that every service gets. The gateway and the review service call outside too."""
 WIRING = {
     f"ROUNDEL_{name}"
     for name in (
         *("DATABASE_URL", "NATS_URL", "NATS_CA_FILE", "NATS_CERT_FILE", "NATS_KEY_FILE", "NATS_CREDENTIALS_FILE"),
-        *("ADMIN_KEY", "LISTEN", "METRICS_LISTEN", "PROJECT", "DATA", "POOL", "INSTANCE", "URL", "API_KEY"),
+        *("NATS_REPLICAS", "ADMIN_KEY", "LISTEN", "METRICS_LISTEN", "PROJECT", "DATA", "POOL", "INSTANCE"),
+        *("URL", "API_KEY"),
     )
 }
 """What a project's `.env` says of these is meant for `roundel dev`, or for a client."""
@@ -80,6 +83,7 @@ def _readers(configuration: Configuration, workers: Mapping[str, str]) -> dict[s
     uses = [
         (PROVIDER_KEY_VARIABLES, _CALL_MODELS),
         ([model.api_key_env for model in configuration.models.values()], _CALL_MODELS),
+        *((_CLOUD_SECRETS.get(model.provider, ()), _CALL_MODELS) for model in configuration.models.values()),
         ([each.api_key_env for each in (memory.embedder, memory.store) if each], ["memory"]),
         ([search.api_key_env] if search else [], ["tools"]),
         ([hook.secret for hook in configuration.hooks.values()], ["gateway"]),

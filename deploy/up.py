@@ -20,6 +20,7 @@ from deploy.images import build_images, project_image
 from roundel_cli.commands.project import init
 from roundel_cli.errors import CommandError, is_expected
 from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES
+from roundel_models.wire.access import ANTHROPIC, OPENAI
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
 from roundel_project.findings import UnreadableSource
@@ -30,6 +31,8 @@ from roundel_service import settings
 from roundel_stack.files import make_private, write_private
 
 _PASSWORDS = ("POSTGRES_PASSWORD", "NATS_PASSWORD", "ADMIN_KEY", "GRAFANA_PASSWORD")
+_PROVIDER_VARIABLES = (*PROVIDER_KEY_VARIABLES, OPENAI.url_variable, ANTHROPIC.url_variable)
+"""Taken from the shell. Without its address, a proxy's key and the prompts would go to the provider's own server."""
 _FITTED = ".compose/project.yml"
 _USER = 10001
 _JAEGER = "http://jaeger:4318"
@@ -44,7 +47,7 @@ def prepare(root: Path, given: Mapping[str, str], engine: str = "docker") -> dic
 
     configuration, variables = load_configuration(project), _variables(project / ".env")
     named = configuration.secret_names()
-    variables |= {name: given[name] for name in (*named, *PROVIDER_KEY_VARIABLES) if name in given}
+    variables |= {name: given[name] for name in (*named, *_PROVIDER_VARIABLES) if name in given}
     for name in sorted(named - variables.keys()):
         print(f"Warning: roundel.yaml names {name}, which is neither set nor in {project / '.env'}.", file=sys.stderr)
     variables["ROUNDEL_PUBLIC_URL"] = variables.get("ROUNDEL_PUBLIC_URL") or _gateway_url(kept)

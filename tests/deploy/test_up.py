@@ -52,7 +52,7 @@ def test_passwords_are_made_once_and_privately_and_choices_are_kept(root, projec
 
 def test_each_service_gets_only_the_variables_that_it_needs(root, project):
     lines = ["MODEL_KEY=a", "SHOP_KEY=b", "BANK_TOKEN=c", "REGION=d", "ROUNDEL_DRAIN_SECONDS=600", "ROUNDEL_LISTEN=e"]
-    (project / ".env").write_text("\n".join(lines), encoding="utf-8-sig")
+    (project / ".env").write_text("\n".join([*lines, "ROUNDEL_NATS_REPLICAS=3"]), encoding="utf-8-sig")
     prepare(root, {"PROJECT": str(project), "STRIPE_KEY": "from the shell", "OF_THE_SHELL": "f"})
     services = fitted(root)
     assert {
@@ -67,6 +67,30 @@ def test_each_service_gets_only_the_variables_that_it_needs(root, project):
     assert all("/dev/null:/project/.env:ro" in each["volumes"] for each in services.values())
     assert services["plugins"]["environment"] == {"ROUNDEL_DRAIN_SECONDS": "600"}
     assert services["tools-payments"]["stop_grace_period"] == "620s"
+
+
+@pytest.mark.parametrize(
+    ("model", "secret"),
+    [
+        ({"provider": "bedrock", "region": "eu-west-1"}, "AWS_SECRET_ACCESS_KEY"),
+        ({"provider": "azure-openai", "base_url": "https://a.example"}, "AZURE_CLIENT_SECRET"),
+    ],
+)
+@pytest.mark.parametrize(("listed", "workers"), [(False, set()), (True, {"tools"})])
+def test_a_cloud_models_credentials_reach_tools_only_if_they_are_listed(root, project, model, secret, listed, workers):
+    configuration = {"models": {"default": model | {"model": "any"}}, "secrets": [secret] if listed else []}
+    (project / "roundel.yaml").write_text(json.dumps(configuration))
+    (project / ".env").write_text(f"{secret}=a")
+    prepare(root, {"PROJECT": str(project)})
+    readers = {name for name, each in fitted(root).items() if secret in each.get("environment", ())}
+    assert readers == {"orchestrator", "memory", *workers}
+
+
+@pytest.mark.parametrize("provider", ["OPENAI", "ANTHROPIC"])
+def test_a_key_from_the_shell_comes_with_its_servers_address(root, project, provider):
+    shell = {f"{provider}_API_KEY": "of-the-proxy", f"{provider}_BASE_URL": "https://proxy.example/v1"}
+    prepare(root, {"PROJECT": str(project), **shell})
+    assert fitted(root)["orchestrator"]["environment"] == shell
 
 
 def test_services_are_made_anew_when_their_code_changes_and_not_for_a_definition(root, project):
@@ -170,6 +194,12 @@ def test_the_images_have_the_extras_and_the_packages_that_the_project_needs(root
     assert (
         f"--tag={fitted(root)['tools-payments']['image']} --build-arg=ROUNDEL=localhost/roundel-project:latest" in pool
     )
+
+
+def test_docker_builds_with_no_attestation_so_that_an_unchanged_image_keeps_its_id(root, project, docker):
+    (root / "docker").write_text('#!/bin/sh\necho "$1 $BUILDX_NO_DEFAULT_ATTESTATIONS" >> calls\n')
+    start(root, prepare(root, {"PROJECT": str(project)}))
+    assert docker()[0] == "build 1"
 
 
 def test_an_engine_that_is_missing_is_named_and_no_other_takes_its_place(root, docker):
