@@ -76,8 +76,8 @@ class Stack(ExitStack):
         for name in _FILES:
             shutil.copy2(REPOSITORY / name, self.root)
         for name in ("apps", "deploy", "libs", "services"):
-            ignore = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(REPOSITORY / name, self.root / name, ignore=ignore, dirs_exist_ok=True)
+            shutil.rmtree(self.root / name, ignore_errors=True)  # An upgrade's checkout has the release's files.
+            shutil.copytree(REPOSITORY / name, self.root / name, ignore=shutil.ignore_patterns("__pycache__"))
 
     @property
     def kept(self):
