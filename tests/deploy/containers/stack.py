@@ -75,9 +75,11 @@ class Stack(ExitStack):
     def check_out(self):
         for name in _FILES:
             shutil.copy2(REPOSITORY / name, self.root)
+        for name in ("libs", "services"):  # In an upgrade, these hold modules of the release that are gone.
+            shutil.rmtree(self.root / name, ignore_errors=True)
         for name in ("apps", "deploy", "libs", "services"):
-            shutil.rmtree(self.root / name, ignore_errors=True)  # An upgrade's checkout has the release's files.
-            shutil.copytree(REPOSITORY / name, self.root / name, ignore=shutil.ignore_patterns("__pycache__"))
+            ignore = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(REPOSITORY / name, self.root / name, ignore=ignore, dirs_exist_ok=True)
 
     @property
     def kept(self):
