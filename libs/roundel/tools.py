@@ -1,5 +1,6 @@
 """`@tool`: makes a function, sync or async, something that agents and teams can call."""
 
+import asyncio
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -137,6 +138,11 @@ class Tool(Generic[P, R]):
             self.resource = _resource_function(self, resource)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self.spec.effect != "read" and getattr(asyncio._get_running_loop(), "runs_a_workflow", False):
+            raise TypeError(
+                f"A direct call of {self.spec.name} would skip its approval, and repeat on each replay. "
+                f"Write `await ctx.call({self.spec.name}, …)`."
+            )
         return self.function(*args, **kwargs)
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -1,9 +1,11 @@
-"""Changes to a workflow's code that must pause its open runs, shown on the coroutine alone."""
+"""Changes and mistakes in a workflow's code that must pause its runs, shown on the coroutine alone."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
-from roundel import workflow
+import pytest
+
+from roundel import tool, workflow
 from roundel.workflows.instance import WorkflowInstance
 from roundel_contracts.activations import WorkflowHistory, WorkflowStart
 
@@ -31,3 +33,19 @@ def test_a_saga_that_is_put_before_another_pauses_the_run_since_writes_are_undon
     asked = tuple(each.asked for each in decision_of(before).commands)
     assert decision_of(before, asked).mistake is None
     assert "in other sagas than before" in decision_of(after, asked).mistake.cause.message
+
+
+@pytest.mark.parametrize("effect", ["write", "idempotent"])
+def test_a_write_that_is_called_as_a_plain_function_pauses_the_run_and_is_not_made(effect):
+    paid = []
+
+    @tool(effect=effect)
+    def pay(cents: int):
+        paid.append(cents)
+
+    async def forgets_ctx(ctx):
+        pay(1)
+
+    assert "await ctx.call(pay, …)" in decision_of(forgets_ctx).mistake.cause.message
+    pay(2)
+    assert paid == [2]

@@ -44,6 +44,9 @@ class InlineExecutor(Executor):
 class WorkflowLoop(asyncio.AbstractEventLoop):
     """An event loop on which `asyncio.sleep` and `asyncio.timeout` become durable timers, through `start_timer`."""
 
+    runs_a_workflow = True
+    """Tells a tool that writes to refuse a direct call. `roundel.tools` cannot import this class."""
+
     def __init__(self, start_timer: Callable[[float], "asyncio.Future[Any]"], where: Callable[[], str]) -> None:
         self.now = 0.0
         self.endings = 0
