@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from roundel_contracts.base import Json
 from roundel_core.error_messages import explain, invalid
@@ -19,6 +20,17 @@ _ANYTHING = TypeAdapter[Any](Any)
 def schema_of(type: Any) -> dict[str, Json]:
     """The JSON Schema of what `from_json_value` takes for this type."""
     return _adapter(type).json_schema()
+
+
+def edit_schema_of(type: Any) -> dict[str, Json]:
+    """The JSON Schema of a reviewer's edit. It also refuses text that is no `Decimal`, while the review is open."""
+    return _adapter(type).json_schema(schema_generator=_CheckedDecimals)
+
+
+class _CheckedDecimals(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> dict[str, Json]:
+        pattern = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+        return super().decimal_schema(schema) | {"pattern": pattern, "$comment": "Write a number, such as 4000.50."}
 
 
 def to_json_value(value: object) -> Json:

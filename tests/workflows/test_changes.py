@@ -1,6 +1,7 @@
 """Changes and mistakes in a workflow's code that must pause its runs, shown on the coroutine alone."""
 
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from roundel import tool, workflow
 from roundel.workflows.instance import WorkflowInstance
 from roundel_contracts.activations import WorkflowHistory, WorkflowStart
+from roundel_core.expressions.schemas import schema_errors
 
 ABOUT = dict.fromkeys(("workflow", "run", "step", "workspace", "started_by"), "it")
 START = WorkflowStart(**ABOUT, input=None, at=datetime(2030, 1, 1, tzinfo=UTC), metadata={})
@@ -49,3 +51,13 @@ def test_a_write_that_is_called_as_a_plain_function_pauses_the_run_and_is_not_ma
     assert "await ctx.call(pay, …)" in decision_of(forgets_ctx).mistake.cause.message
     pay(2)
     assert paid == [2]
+
+
+def test_an_edit_of_a_decimal_must_be_a_number():
+    async def asks(ctx):
+        return await ctx.review("Pay this?", Decimal("5000.50"))
+
+    schema = decision_of(asks).commands[0].output_schema
+    assert [schema_errors(amount, schema) for amount in (4000, 0.5, "4000.10", "-.5", "1E+3")] == [[]] * 5
+    for amount in ("4,000", "lots", "", "NaN"):
+        assert "such as 4000.50" in schema_errors(amount, schema)[0].message

@@ -29,7 +29,7 @@ from typing_extensions import TypedDict, TypeForm
 
 from roundel.definitions import Typed
 from roundel.tools import Tool, ToolContext
-from roundel.typed_values import describe_mismatch, from_json_value, schema_of, to_json_value
+from roundel.typed_values import describe_mismatch, edit_schema_of, from_json_value, schema_of, to_json_value
 from roundel.workflows import source
 from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import StepFailed
@@ -137,7 +137,8 @@ class WorkflowContext:
         """
         shown, kind = to_json(value), _editable_type(value)
         editable = kind is not None and source.is_kept(sys._getframe(1))
-        more: dict[str, Any] = {"policy": Policy(**policy), "output_schema": schema_of(kind) if editable else None}
+        schema = edit_schema_of(kind) if editable else None
+        more: dict[str, Any] = {"policy": Policy(**policy), "output_schema": schema}
         more["keeps_original"] = editable and source.keeps_original(sys._getframe(1), self._instance.workflow.function)
 
         def read(output: Json) -> Any:
