@@ -61,3 +61,24 @@ def test_an_edit_of_a_decimal_must_be_a_number():
     assert [schema_errors(amount, schema) for amount in (4000, 0.5, "4000.10", "-.5", "1E+3")] == [[]] * 5
     for amount in ("4,000", "lots", "", "NaN"):
         assert "such as 4000.50" in schema_errors(amount, schema)[0].message
+
+
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [
+        (lambda ctx: ctx.review("Go on?", timeout=60), "There is no key 'timeout'. The options of ctx.review are: quo"),
+        (lambda ctx: ctx.wait_for("paid", timeout="2d"), "seconds or a timedelta, not '2d'"),
+    ],
+)
+def test_a_wrong_option_of_a_step_is_named(step, said):
+    async def mistaken(ctx):
+        await step(ctx)
+
+    assert said in decision_of(mistaken).mistake.cause.message
+
+
+def test_a_workflow_whose_input_is_in_the_place_of_ctx_is_refused():
+    async def offboard(email: str): ...
+
+    with pytest.raises(TypeError, match="before 'email'"):
+        workflow(offboard)

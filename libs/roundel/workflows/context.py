@@ -138,7 +138,7 @@ class WorkflowContext:
         shown, kind = to_json(value), _editable_type(value)
         editable = kind is not None and source.is_kept(sys._getframe(1))
         schema = edit_schema_of(kind) if editable else None
-        more: dict[str, Any] = {"policy": Policy(**policy), "output_schema": schema}
+        more: dict[str, Any] = {"policy": _policy(policy), "output_schema": schema}
         more["keeps_original"] = editable and source.keeps_original(sys._getframe(1), self._instance.workflow.function)
 
         def read(output: Json) -> Any:
@@ -225,7 +225,17 @@ def _identity(output: Json) -> Json:
     return output
 
 
+def _policy(options: dict[str, Any]) -> Policy:
+    try:
+        return Policy(**options)
+    except ValidationError as error:
+        known = ", ".join(ReviewPolicy.__annotations__)
+        raise TypeError(f"{describe_mismatch(error)} The options of ctx.review are: {known}.") from None
+
+
 def _seconds(duration: Duration) -> float:
+    if not isinstance(duration, int | float | timedelta):
+        raise TypeError(f"A duration is a number of seconds or a timedelta, not {shorten(repr(duration), 100)}.")
     return duration.total_seconds() if isinstance(duration, timedelta) else duration
 
 

@@ -36,6 +36,8 @@ class Workflow(Typed[In, Out]):
     ) -> None:
         if not inspect.iscoroutinefunction(function) or not (parameters := parameters_of(function)):
             raise TypeError("A workflow is an `async def` whose first parameter is its WorkflowContext.")
+        if (first := parameters[0]).annotation is not first.empty and not re.search("(?i)ctx|context", str(first)):
+            raise TypeError(f"Put `ctx: WorkflowContext` before {first.name!r}. A workflow's input comes after it.")
         self.function, self.name, self.pool = function, name or function.__name__, pool
         self.description = (inspect.getdoc(function) or "") if description is None else description
         self.concurrency_limit = concurrency_limit
