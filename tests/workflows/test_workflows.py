@@ -39,6 +39,8 @@ def test_a_workflow_gathers_judges_asks_pays_and_waits(roundel):
 def test_a_wrong_input_is_refused_before_anything_runs(roundel):
     refused = roundel.http.post("/v1/runs", json={"target": "dispute", "input": {"amount": 1}})
     assert (refused.status_code, "'id' is a required" in refused.text) == (422, True)
+    with pytest.raises(ApiError, match="Its keys are: id, amount"):
+        roundel.client.runs.start("dispute", "c1")
     assert roundel.run(team({"workflow": "dispute", "input": 7})).error.code == "invalid_input"
 
 

@@ -14,17 +14,22 @@ _MAX_LOOKUPS = 100_000
 _EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:00:00Z", "time": "09:00:00Z", "duration": "P3DT4H"}
 
 
-def schema_errors(value: Json, schema: dict[str, Json], *, formats: bool = True) -> list[Flaw]:
-    """Return a value's first few errors. A broken schema fails every value. Without `formats`, `format` is ignored."""
+def schema_errors(value: Json, schema: dict[str, Json], *, formats: bool = True, name_keys: bool = False) -> list[Flaw]:
+    """Return a value's first few errors. A broken schema fails every value. Without `formats`, `format` is ignored.
+
+    `name_keys` lists the keys of an expected object. It is for people: a model's prompts must stay as recorded.
+    """
     try:
         errors = list(islice(_validator(schema, formats).iter_errors(value), 5))
     except Exception as error:  # A reference that leads nowhere or never ends, or a pattern that backtracks.
         return [Flaw.at((), f"It could not be checked: {shorten(str(error), 200) or type(error).__name__}.")]
-    return [Flaw.at(tuple(error.absolute_path), f"{shorten(error.message, 300)}.{_reason(error)}") for error in errors]
+    return [Flaw.at(tuple(it.absolute_path), f"{shorten(it.message, 300)}.{_advice(it, name_keys)}") for it in errors]
 
 
-def _reason(error: Any) -> str:
-    """Return the schema's `$comment` on why a value may not change, if it has one."""
+def _advice(error: Any, name_keys: bool) -> str:
+    """Return the keys of an expected object, or the schema's `$comment` on why a value is refused."""
+    if name_keys and error.validator == "type" and (keys := error.schema.get("properties")):
+        return f" Give a JSON object. Its keys are: {shorten(', '.join(keys), 300)}."
     says = error.validator in ("const", "pattern") and "$comment" in error.schema
     return f" {shorten(str(error.schema['$comment']), 300)}" if says else ""
 

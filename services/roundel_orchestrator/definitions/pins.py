@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from roundel_contracts.base import Json
@@ -40,7 +41,9 @@ class _CachedPins(NamedTuple):
 
 async def check_input(workspace: str, start: RunStarted) -> None:
     schema = start.definitions[start.target].input_schema
-    if schema and (flaws := await run_in_thread(workspace, schema_errors, start.input, schema)):
+    if schema and (
+        flaws := await run_in_thread(workspace, partial(schema_errors, name_keys=True), start.input, schema)
+    ):
         raise invalid("invalid_input", [flaw.under("input") for flaw in flaws])
 
 
