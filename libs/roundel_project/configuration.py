@@ -176,8 +176,12 @@ def unknown_exposed_tools(configuration: Configuration, tools: Mapping[str, Tool
             yield Flaw.at(("expose", "tools", index), unknown("tool", name, tools))
 
 
-def unknown_exposed_definitions(configuration: Configuration, names: Collection[str]) -> Iterator[Flaw]:
-    """Warnings for exposed definitions that the project lacks. They may still be stored over HTTP."""
+def unknown_definitions(configuration: Configuration, names: Collection[str]) -> Iterator[Flaw]:
+    """Warnings for definitions that `hooks` or `expose` name and the project lacks. They may be stored over HTTP."""
+    for name, hook in configuration.hooks.items():
+        if hook.start and hook.start not in names:
+            message = f"{unknown('definition', hook.start, names)} The hook works only where one is stored."
+            yield Flaw.at(("hooks", name, "start"), message)
     for index, name in enumerate(configuration.expose.definitions):
         if name not in names:
             message = f"{unknown('definition', name, names)} It is served only where one is stored."

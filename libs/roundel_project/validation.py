@@ -10,7 +10,7 @@ from roundel_core.validation import check_all
 from roundel_project.configuration import (
     permission_flaws,
     read_configuration,
-    unknown_exposed_definitions,
+    unknown_definitions,
     unknown_exposed_tools,
 )
 from roundel_project.contexts import model_choices, validation_context
@@ -76,5 +76,5 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Validatio
         errors += each.locate(flaws)
     names = [definition.name for definition, _ in checked if definition]
     servable = [*names, *around.built_in, *(document["name"] for _, document in provided)]
-    warnings += source.locate(unknown_exposed_definitions(configuration, servable))
+    warnings += source.locate(unknown_definitions(configuration, servable))
     return ValidationReport(names, sorted(specs), sorted(errors + broken + found.errors), warnings + found.warnings)

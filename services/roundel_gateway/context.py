@@ -116,7 +116,9 @@ async def _holder(gateway: Gateway, scope: Scope, headers: Headers) -> Key | Per
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         if token := _take_token(scope):
             return await run_tokens.redeem(gateway.runtime, token, scope["method"], scope["path"])
-        raise Refused(401, "missing_key", "Send a key, as `Authorization: Bearer KEY`.")
+        is_hook = scope["method"] == "POST" and scope["path"].startswith("/v1/hooks/")
+        cause = "roundel.yaml has no signed hook of this name, and a webhook trigger needs a key. " if is_hook else ""
+        raise Refused(401, "missing_key", f"{cause}Send a key, as `Authorization: Bearer KEY`.")
     admin_key = gateway.runtime.settings.admin_key
     if admin_key and hmac.compare_digest(secret.encode(), admin_key.get_secret_value().strip().encode()):
         return None

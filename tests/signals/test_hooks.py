@@ -15,7 +15,7 @@ from slack_sdk.signature import SignatureVerifier
 from standardwebhooks import Webhook
 from stripe import WebhookSignature
 
-from roundel_project.configuration import read_configuration
+from roundel_project.configuration import read_configuration, unknown_definitions
 from tests.support.deployment import call, team
 from tests.support.waiting import until
 
@@ -120,6 +120,20 @@ def test_a_bad_signature_gets_401_and_starts_nothing(roundel, hook):
 
 def test_a_hook_with_no_secret_admits_nobody(roundel):
     assert deliver(roundel, "unset", "{}", secret="").json()["code"] == "hook_not_ready"
+    said = roundel.processes[0].log.read_text()
+    assert "Put NOT_SET in .env" in said and "Put HOOK_SECRET" not in said
+
+
+def test_a_misspelt_hook_is_not_blamed_on_a_key_alone(roundel):
+    refused = httpx2.post(f"{roundel.url}/v1/hooks/strpe", json={})
+    assert (refused.status_code, "no signed hook of this name" in refused.text) == (401, True)
+
+
+def test_a_hook_that_starts_an_unknown_definition_is_warned_of(tmp_path):
+    (tmp_path / "roundel.yaml").write_text(json.dumps({"hooks": {"a": HOOKS["stripe"]}}))
+    configuration = read_configuration(tmp_path)[0]
+    assert "Did you mean 'echos'?" in next(unknown_definitions(configuration, ["echos"])).message
+    assert list(unknown_definitions(configuration, ["echoes"])) == []
 
 
 def test_a_hook_whose_target_is_not_stored_has_its_provider_try_again_and_tells_it_no_names(roundel):

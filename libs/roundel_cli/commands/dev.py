@@ -21,7 +21,7 @@ from roundel_cli.dev.clock import controlled_clock
 from roundel_cli.dev.definition_sync import DefinitionSync
 from roundel_cli.dev.imports import ProjectModules
 from roundel_cli.dev.watcher import stamps, watch
-from roundel_cli.terminal.output import out, print_status
+from roundel_cli.terminal.output import out, print_status, print_warning
 from roundel_contracts.dev_files import CLIENT_FILE, DATA_FOLDER
 from roundel_contracts.pools import ALL_POOLS
 from roundel_project.configuration import load_configuration
@@ -75,6 +75,9 @@ def dev(
         sync = DefinitionSync(runtime, own_database=bool(stack.postgres) and folder.is_relative_to(settings.project))
         names = await sync.store_changes()
         watch_for_missing_workers = asyncio.create_task(watch(runtime, sync, seen, modules))
+        for name, hook in configuration.hooks.items():
+            if not os.environ.get(hook.secret, "").strip():
+                print_warning(f"The hook {name} refuses all deliveries. Put {hook.secret} in .env, and restart.")
         out.print(f"Roundel is ready at {url}", style="bold green")
         out.print(f"Try: roundel run {names[0]} INPUT" if names else "Nothing to run yet. `roundel init` adds a start.")
         assert settings.admin_key
