@@ -59,8 +59,8 @@ def test_an_earlier_call_with_no_result_says_what_became_of_it(kind, outcome, wo
 
 def test_the_writes_so_far_are_listed_once():
     text = shown(offering_retry("refund 1042", "send_email ada"))
-    assert text.endswith("  output: A draft.\n  Already done\n  - refund 1042\n  - send_email ada\n")
-    assert "Already done" not in shown(offering_retry())
+    assert text.endswith("  output: A draft.\n  Writes so far\n  - refund 1042\n  - send_email ada\n")
+    assert "Writes so far" not in shown(offering_retry())
 
 
 def test_text_from_a_run_moves_no_cursor_and_poses_as_no_other_line():

@@ -45,7 +45,7 @@ def show(review: Review, console: Console) -> None:
     if earlier := context.get("earlier"):
         _earlier_call(console, earlier)
     if writes := context.get("writes"):
-        console.print(Text("  Already done", "bold underline"))
+        console.print(Text("  Writes so far", "bold underline"))
         for write in writes:
             console.print(f"  - {safe(' '.join(write.split()))}")
     for line in _policy_lines(review):

@@ -41,7 +41,7 @@ def test_an_approval_shows_that_the_call_was_rejected_before(card):
 
 def test_a_review_that_offers_a_retry_lists_what_is_already_done(card):
     shown = card(offering_retry("refund 1042", MARKUP))
-    expect(shown.locator("h3")).to_have_text(["Output", "Already done"])
+    expect(shown.locator("h3")).to_have_text(["Output", "Writes so far"])
     expect(shown.locator(".writes li")).to_have_text(["refund 1042", MARKUP])
 
 

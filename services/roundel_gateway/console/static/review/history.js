@@ -59,5 +59,5 @@ export function earlierEdit({ context: { edit } }) {
 export function writesSoFar({ context: { writes } }) {
   if (!writes?.length) return null;
   const items = writes.map((write) => h("li", exact(write)));
-  return part("Already done", h("ul.writes", items));
+  return part("Writes so far", h("ul.writes", items));
 }
