@@ -220,5 +220,5 @@ def _explain(error: BaseException) -> str:
         error = error.__cause__ or error
     if isinstance(error, UnreadableSource):
         return str(error)
-    remedy = " Install it where Roundel runs." if isinstance(error, ModuleNotFoundError) else ""
+    remedy = " Check its name, or install it where Roundel runs." if isinstance(error, ModuleNotFoundError) else ""
     return f"This file cannot be imported: {type(error).__name__}: {str(error).rstrip('.')}.{remedy}"

@@ -294,10 +294,9 @@ def _print_run(run: RunView, as_json: bool) -> None:
     if as_json:
         print_json(run)
         return
+    status = f"{'has' if run.status in ('succeeded', 'failed') else 'is'} {run.status}"
     out.print(
-        safe(
-            f"{run.id} of {run.target} is {run.status}. {run.started_by} started it at {local_time(run.created_at)}.\n"
-        )
+        safe(f"{run.id} of {run.target} {status}. {run.started_by} started it at {local_time(run.created_at)}.\n")
     )
     rows = ((step.path, step.kind, step.status, step.error.message if step.error else "") for step in run.steps)
     print_table(("STEP", "KIND", "STATUS", "ERROR"), rows, "No steps yet.")

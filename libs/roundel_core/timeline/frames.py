@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.concurrency import RunQueue
+from roundel_contracts.definitions import PYTHON
 from roundel_contracts.events import UnknownEvent, upcast
 from roundel_values import digits
 from roundel_values.json_values import shorten
@@ -18,7 +19,7 @@ UNREADABLE = "This event cannot be read"
 ERASED = "Erased"
 
 _ADOPTED = "This is the outcome of the same call, made before, or the result that the fork was given."
-_JUDGED = "is judged as validated"
+_JUDGED = "is checked for repeats"
 _BILLED = ("model.completed", "model.failed")
 _PAST = {"approve": "approved", "reject": "rejected", "modify": "modified", "abort": "aborted"}
 
@@ -147,8 +148,10 @@ _DESCRIBERS: dict[str, Callable[[Json], FrameFields]] = {
         "input": {key: d[key] for key in ("min", "max")},
     },
     "plan.created": lambda d: {"summary": f"Plan {d['version']} has {len(d['steps'])} steps", "output": d["steps"]},
-    "strategy.requested": lambda d: {"summary": f"Asking the strategy {d['strategy']}"},
-    "strategy.answered": lambda d: {"summary": "The strategy answered"},
+    "strategy.requested": lambda d: {
+        "summary": "Running the workflow's code" if d["strategy"] == PYTHON else f"Asking the strategy {d['strategy']}"
+    },
+    "strategy.answered": lambda d: {"summary": "The code answered"},
     "budget.held": lambda d: {"summary": f"Waiting for the budget of {d['budget'] or 'the run'}", "why": d["reason"]},
     "model.requested": _model_requested,
     "model.completed": _model_completed,
