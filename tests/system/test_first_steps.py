@@ -119,6 +119,7 @@ def test_init_lists_what_it_made_as_json(tmp_path):
     folder = tmp_path / "shop"
     there = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
     assert made == {"folder": str(folder), "files": there} and "roundel.yaml" in there
+    assert ".env" in (folder / ".gitignore").read_text().splitlines()
 
 
 DEMO = [sys.executable, REPOSITORY / "examples/demo/demo.py"]

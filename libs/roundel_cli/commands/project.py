@@ -45,6 +45,9 @@ def init(
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes((_STARTER / name).read_bytes())
+        if not (ignored := folder / ".gitignore").exists():  # The starter's roundel.yaml says to put keys in .env.
+            ignored.write_text(".env\n__pycache__/\n")
+            names.insert(0, Path(ignored.name))
     except OSError as error:
         raise CommandError(
             f"Cannot write {error.filename}: {error.strerror}. Name a folder that you can write to."
