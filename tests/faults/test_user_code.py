@@ -12,10 +12,15 @@ from tests.support.waiting import until
 
 HARM = """
 import ctypes, os, re, time
+from os import _exit, abort
 
 def harm(how):
     if how == "exit":
         os._exit(3)
+    if how == "imported exit":
+        _exit(3)
+    if how == "abort":
+        abort()
     if how == "segfault":
         ctypes.string_at(0)
     if how == "gil":
@@ -173,7 +178,8 @@ def test_tools_that_share_state_see_one_copy_and_an_exit_among_them_loses_nothin
     slow = roundel.client.runs.start(team(call("stock", item=0, gate="stock")))
     until(lambda: roundel.ledger(slow))
     roundel.run(team(*[call("stock", item=nth) for nth in range(1, 6)], strategy="parallel"))
-    assert roundel.run(team(call("count", how="exit"))).error.code == "tool_crashed"
+    for how in ("exit", "imported exit", "abort"):
+        assert roundel.run(team(call("count", how=how))).error.code == "tool_crashed"
     roundel.open_gate("stock")
     assert (roundel.ended(slow).status, roundel.run(team(call("count"))).output) == ("succeeded", 6)
 
@@ -183,6 +189,16 @@ def test_tools_that_share_state_see_one_copy_and_an_exit_among_them_loses_nothin
 def test_a_process_with_state_serves_again_after_a_call_has_wrecked_it(roundel, how):
     assert roundel.run(team(call("count", how=how))).error.code in ("tool_timeout", "tool_crashed")
     assert roundel.run(team(call("count"))).status == "succeeded"
+
+
+@pytest.mark.long
+def test_a_write_whose_shared_process_crashes_is_unknown_and_is_not_run_again(roundel):
+    write = roundel.client.runs.start(team(call("stock", item=0, gate="never")))
+    until(lambda: roundel.ledger(write))
+    assert roundel.run(team(call("count", how="segfault"))).error.code == "tool_crashed"
+    (review,) = roundel.pending(write)
+    assert (review.kind, "shared with other calls" in review.model_dump_json()) == ("unknown_outcome", True)
+    assert len(roundel.ledger(write)) == 1
 
 
 @pytest.mark.long

@@ -34,6 +34,9 @@ from roundel_tools.child.workflow_host import WorkflowHost
 from roundel_tools.pipeline.executor import ExitCalled, StartDeadlinePassed, ToolExecutor
 from roundel_tools.pipeline.invocation import ToolInvocation
 
+_SHARED_PROCESSES: set[int] = set()
+"""This process's id, if other calls have state or writes in it. A process that a tool forks has another."""
+
 logger = structlog.get_logger()
 
 
@@ -70,7 +73,7 @@ class ChildServer:
     def configure(self, role: ProcessRole) -> None:
         self._executor.runs_async_here = role in (ProcessRole.ASYNC_READS, ProcessRole.WORKFLOWS)
         if role in (ProcessRole.STATE, ProcessRole.WORKFLOWS):
-            _raise_in_place_of_exits()
+            _SHARED_PROCESSES.add(os.getpid())
 
     def ping(self) -> None:
         self._channel.send(0, "pong", None)
@@ -167,13 +170,21 @@ class ChildServer:
         self._channel.send(0, "spent", None)
 
 
-def _raise_in_place_of_exits() -> None:
-    """Make `os._exit` end only the code that calls it, since other calls have state or writes in this process."""
-    own, really_exit = os.getpid(), os._exit
+def intercept_exits() -> None:
+    """Make `os._exit` and `os.abort` raise in a process that holds other calls' state or writes.
+
+    Call this before the project is imported, since a file may bind them with `from os import _exit`.
+    """
+    really_exit, really_abort = os._exit, os.abort
 
     def leave(code: int) -> NoReturn:
-        if os.getpid() != own:
+        if os.getpid() not in _SHARED_PROCESSES:
             really_exit(code)
         raise ExitCalled(how_it_ended(code))
 
-    os._exit, os.abort = leave, lambda: leave(-signal.SIGABRT)  # type: ignore[assignment]
+    def abort() -> NoReturn:
+        if os.getpid() not in _SHARED_PROCESSES:
+            really_abort()
+        raise ExitCalled(how_it_ended(-signal.SIGABRT))
+
+    os._exit, os.abort = leave, abort  # type: ignore[assignment]

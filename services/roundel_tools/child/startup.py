@@ -27,7 +27,7 @@ from roundel_service import logs
 from roundel_tools.child.channel import framed, receive
 from roundel_tools.child.fork_server import fork_into, serve_forks
 from roundel_tools.child.project import ImportedProject, ProjectSetup
-from roundel_tools.child.server import serve
+from roundel_tools.child.server import intercept_exits, serve
 from roundel_values.scrubber import Scrubber
 
 _THREAD_CHECKS = 30
@@ -93,6 +93,7 @@ def _import_project(connection: socket.socket, control: socket.socket) -> None:
         return module
 
     scrub_printing(setup.scrubber)
+    intercept_exits()
     project = ImportedProject(setup, import_and_report, lambda: bool(_connections() - open_before) or _has_threads())
     for answer in (Returned, Errored, NeedsApproval):  # Once, and not in each child.
         answer.model_rebuild()
