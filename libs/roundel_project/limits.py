@@ -38,6 +38,7 @@ class LimitSettings(BaseSettings):
 
     A definition that is sure to start more is refused as invalid. Where the number depends on an input, a condition
     or your own code, the run fails as `too_many_members` as soon as the number is known, before those members start.
+    Python workflows inside each other decide one by one, so each has this limit to itself.
     """
     max_run_events: PositiveInt = MAX_EVENTS
     """The most events in one run. A run that reaches this number fails."""

@@ -98,11 +98,11 @@ class Settings(LimitSettings):
     max_upload_bytes: PositiveInt = 64 * MIB
     """The largest request that carries files: documents, a bundle or an exported run."""
     max_result_bytes: PositiveInt = 32 * MIB
-    """The largest result of a tool."""
+    """The largest result of a tool, and the most that a Python workflow passes to the steps that begin together."""
     max_values: PositiveInt = MAX_VALUES
-    """The most JSON values in an HTTP request or a tool's result. Each string, number, list and object is one.
+    """The most JSON values in an HTTP request, a tool's result, or what a Python workflow passes on at one moment.
 
-    More values lengthen the pauses that other runs feel.
+    Each string, number, list and object is one. More values lengthen the pauses that other runs feel.
     """
     max_active_runs: PositiveInt = 5000
     """The most runs on one orchestrator, not counting those that wait or sleep.

@@ -108,7 +108,14 @@ def test_a_rejection_that_a_workflow_has_handled_does_not_guard_its_callers_writ
 
 @pytest.mark.parametrize(
     ("how", "says"),
-    [("steps", "Semaphore"), ("argument", "MAX_BODY_BYTES"), ("output", "overdoes returns"), ("code", "own codes")],
+    [
+        ("steps", "Semaphore"),
+        ("argument", "MAX_BODY_BYTES"),
+        ("output", "overdoes returns"),
+        ("code", "own codes"),
+        pytest.param("bytes", "MAX_RESULT_BYTES", marks=pytest.mark.long),
+        ("values", "MAX_VALUES"),
+    ],
 )
 def test_what_a_workflow_may_not_ask_for_pauses_it_before_any_of_that_is_recorded(roundel, how, says):
     held = has_status(roundel, roundel.client.runs.start("overdoes", how), "paused")

@@ -29,7 +29,7 @@ from roundel_tools.child.project import ImportedProject
 from roundel_tools.pipeline import results
 from roundel_tools.pipeline.executor import CallNotStarted, ExitCalled, ToolExecution, ToolExecutor
 from roundel_values.digits import encode
-from roundel_values.json_values import BadValue, clean_text, shorten
+from roundel_values.json_values import BadValue, TooMany, clean_text, limit_values, shorten
 
 MAX_LIVE = 5000
 IDLE_SECONDS = 30
@@ -299,8 +299,27 @@ def _excess(decision: WorkflowDecision, workflow: str, settings: Settings) -> st
         limit = f"the limit is {most} (ROUNDEL_MAX_FAN_OUT). Begin fewer at a time, with an asyncio.Semaphore."
         return f"{commands[most].asked.where} begins {len(commands)} steps at once, and {limit}"
     values = [(f"{it.asked.where} gives `{it.asked.what}`", [it.input, it.value]) for it in commands]
+    total = 0
     for who, value in (*values, (f"{workflow} returns", [decision.output, decision.error])):
         if (size := len(encode(value))) > settings.max_body_bytes:
             limit = f"the limit is {settings.max_body_bytes} (ROUNDEL_MAX_BODY_BYTES)"
             return f"{who} {size} bytes, and {limit}. Pass an id or a file, and fetch the rest in a tool."
+        total += size
+    if total > min(settings.max_values, settings.max_result_bytes) and (excess := _total_excess(decision, settings)):
+        who = f"{commands[-1].asked.where} gives the steps that begin together" if commands else f"{workflow} returns"
+        return f"{who} {excess}. Pass ids or files, or begin fewer steps at a time, with an asyncio.Semaphore."
+    return None
+
+
+def _total_excess(decision: WorkflowDecision, settings: Settings) -> str | None:
+    """Hold a whole decision to the limits of a tool's result, since the orchestrator parses it in one call."""
+    content = encode(
+        [decision.output, *(each for it in deduplicate(decision).commands for each in (it.input, it.value))]
+    )
+    if len(content) > settings.max_result_bytes:
+        return f"{len(content)} bytes, and the limit is {settings.max_result_bytes} (ROUNDEL_MAX_RESULT_BYTES)"
+    try:
+        limit_values(content.decode(), settings.max_values)
+    except TooMany:
+        return f"more than {settings.max_values} values (ROUNDEL_MAX_VALUES)"
     return None
