@@ -44,9 +44,16 @@ class Requester:
     async def open(self) -> None:
         await self._connection.listen(f"{self._inbox}.*", self._take)
 
-    async def ask(self, request: Request[R], *, timeout: float = REPLY_SECONDS, patience: float = 0) -> R:
-        """Send a request, and return its reply or raise its refusal. Retry for `patience` seconds if nobody listens."""
-        subject, body = subjects.requests(request.address, request.NAME), request.to_bytes()
+    async def ask(
+        self, request: Request[R], *, timeout: float = REPLY_SECONDS, patience: float = 0, is_long: bool = False
+    ) -> R:
+        """Send a request, and return its reply or raise its refusal. Retry for `patience` seconds if nobody listens.
+
+        A request that `is_long` is encoded in a thread, and has a second more for each MiB, to be stored and read.
+        """
+        subject = subjects.requests(request.address, request.NAME)
+        body = await asyncio.to_thread(request.to_bytes_in_parts) if is_long else request.to_bytes()
+        timeout += len(body) >> 20 if is_long else 0
         give_up = monotonic() + patience
         while True:
             try:

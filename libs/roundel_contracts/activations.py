@@ -126,6 +126,8 @@ class WorkflowStart(Contract):
 class WorkflowHistory(Contract):
     """A workflow's requested steps and their results, from the point that its worker is believed to have reached."""
 
+    LONG_FIELDS = ("asked", "ended")
+
     start: WorkflowStart | None = None
     """The workflow's start, or None if this is only the later part of the history."""
     asked_from: int = 0

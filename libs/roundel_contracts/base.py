@@ -1,8 +1,9 @@
 """The base classes and field types of all schemas."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from operator import not_
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
@@ -59,6 +60,8 @@ class Contract(BaseModel):
     """A frozen schema that Roundel writes. Readers ignore keys that a later version added."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+    LONG_FIELDS: ClassVar[tuple[str, ...]] = ()
+    """The fields that grow with a run. Each holds a contract, or a tuple of them."""
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
@@ -76,6 +79,27 @@ class Contract(BaseModel):
         marks = NumberMarkers()
         content = self.__pydantic_serializer__.to_json(self, context=marks)
         return marks.resolve(content) if marks.found else content
+
+    def to_bytes_in_parts(self) -> bytes:
+        """Like `to_bytes`, but one item of the `LONG_FIELDS` at a time, so that a thread can release the GIL."""
+        return b"".join(self._parts())
+
+    def _parts(self) -> Iterator[bytes]:
+        if not self.LONG_FIELDS:
+            yield self.to_bytes()
+            return
+        marks = NumberMarkers()
+        yield marks.resolve(self.__pydantic_serializer__.to_json(self, context=marks, exclude={*self.LONG_FIELDS}))[:-1]
+        for name in self.LONG_FIELDS:
+            yield f',"{name}":'.encode()
+            if isinstance(value := getattr(self, name), Contract):
+                yield from value._parts()
+                continue
+            yield b"["
+            for nth, item in enumerate(value):
+                yield from (b"," if nth else b"", item.to_bytes())
+            yield b"]"
+        yield b"}"
 
     def to_value(self, *, exclude_defaults: bool = False) -> dict[str, Json]:
         """Like `model_dump(mode="json")`, but numbers keep their exact digits."""

@@ -54,9 +54,11 @@ class Record:
         """Chain an event onto `head`. The store gives it its position. `payload` is its data, encoded."""
         data = event.data
         payload = payload or data.to_bytes()
+        digest = sha256(salt)
+        digest.update(payload)  # To join them would copy a huge payload while holding the GIL.
         record = cls(
             0, workspace, stream, head.seq + 1, data.TYPE, data.VERSION, event.time, event.step, event.actor,
-            trace, salt, sha256(salt + payload).digest(), b"", payload,
+            trace, salt, digest.digest(), b"", payload,
         )  # fmt: skip
         record.hash = record.link(head.hash)
         return record

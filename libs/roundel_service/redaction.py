@@ -49,12 +49,14 @@ class RedactingAsker(Requester):
         super().__init__(connection, tracer)
         self._redactor = redactor
 
-    async def ask(self, request: Request[R], *, timeout: float = REPLY_SECONDS, patience: float = 0) -> R:
+    async def ask(
+        self, request: Request[R], *, timeout: float = REPLY_SECONDS, patience: float = 0, is_long: bool = False
+    ) -> R:
         caller = request if isinstance(request, SearchRuns) else request.__dict__.get("caller")
         if caller is None or request.NAME.startswith(_UNREDACTED_REQUESTS):
-            return await super().ask(request, timeout=timeout, patience=patience)
+            return await super().ask(request, timeout=timeout, patience=patience, is_long=is_long)
         async with self._redactor.redact_request(caller.workspace, request) as hidden:
-            return await super().ask(hidden, timeout=timeout, patience=patience)
+            return await super().ask(hidden, timeout=timeout, patience=patience, is_long=is_long)
 
 
 class Redactor:

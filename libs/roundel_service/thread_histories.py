@@ -8,6 +8,7 @@ from roundel_contracts.base import Instant
 from roundel_contracts.conversation import TotalUsage
 from roundel_contracts.events.erasures import ErasureRequested, stream_of
 from roundel_contracts.events.run import RunStarted
+from roundel_contracts.records import Record
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import RunState
@@ -15,8 +16,10 @@ from roundel_core.timeline.threads import TEAM_MESSAGES, history_after
 from roundel_core.timeline.views import RunReader
 from roundel_service.client_histories import ClientHistories
 from roundel_service.clock import now
+from roundel_service.thread_pool import run_in_thread
 from roundel_store import eraser, imports
 from roundel_store.log import PAGE_EVENTS, EventEntry, Log, Stream
+from roundel_values.pieces import HUGE_BYTES
 
 _CACHE_SIZE = 256
 _MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
@@ -88,7 +91,7 @@ class ThreadHistories:
                 if records[0].seq == 1 and (first := records[0]).payload:
                     start = RunStarted.from_bytes(first.payload)
                     replay.run.history = history = await self._with_turns(history, first.workspace, start)
-                replay.take(records)
+                await fold_slice(replay, records)
             replay.run.history = history  # A retry had its parent's, and the thread may have moved on since.
             history = history_after(replay.run)._replace(missing=history.missing)
         if unread and seen == self._erasures:
@@ -106,6 +109,12 @@ class ThreadHistories:
             return False
         (last,) = await self._log.read_each([(id, seq)])
         return last.type in ENDINGS
+
+
+async def fold_slice(reader: RunReader, records: list[Record]) -> None:
+    """Fold a slice from `Log.pages`. It goes to a thread if it has a huge event, which would be its last."""
+    is_huge = len(records[-1].payload or b"") > HUGE_BYTES
+    await run_in_thread(records[-1].workspace, reader.take, records, only_if=is_huge)
 
 
 async def erasure_of(log: Log, run: str) -> ErasureRequested:

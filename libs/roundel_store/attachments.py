@@ -11,11 +11,14 @@ from roundel_store.encryption import MARK, OVERHEAD, decrypt, encrypt
 from roundel_store.statements import statements
 from roundel_values.attachments import SCHEME, AttachmentRef, attachments_in, digests_in
 from roundel_values.digits import decode
+from roundel_values.pieces import HUGE_BYTES
 from roundel_values.redaction import PREFIX, ids_in
 
 SQL = statements(__file__, "attachments.sql")
 
 _SCHEME = SCHEME.encode()
+_OVERLAP_BYTES = 4096
+"""More than the length of any reference."""
 _ERASABLE = ("run_", "rev_", "plan_")
 _FIELDS_WITH_UPLOADS = {
     "run.started": "input",
@@ -45,8 +48,10 @@ def named_in(records: Sequence[Record]) -> set[str]:
     """The attachments and redacted values that these events must hold. A stream that is never erased holds none."""
     found = set()
     for record in records:
-        if record.payload and (_SCHEME in record.payload or PREFIX in record.payload):
-            found |= held_for(record.payload)
+        payload = record.payload or b""
+        for start in range(0, len(payload), HUGE_BYTES):  # One search of a huge payload would hold the GIL too long.
+            if _SCHEME in (part := payload[start : start + HUGE_BYTES + _OVERLAP_BYTES]) or PREFIX in part:
+                found |= held_for(part)
     return found if found and records[0].stream.startswith(_ERASABLE) else set()
 
 

@@ -20,7 +20,7 @@ async def import_stream(database: Database, records: Sequence[Record], files: Ma
     stream, workspace, digests = records[0].stream, records[0].workspace, [record.digest for record in large]
     if large and await database.value(SQL["blobs_of_another"], stream, digests):  # Erasing one would damage both.
         raise StreamConflict
-    blobs = BlobWriter(database, stream)
+    blobs = BlobWriter(database, stream, is_import=True)
     for record in large:
         await blobs.add(record)
     await blobs.flush()

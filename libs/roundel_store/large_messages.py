@@ -5,12 +5,13 @@ import re
 from hashlib import sha256
 
 from roundel_contracts.problems import Unavailable
-from roundel_store.blobs import named_pieces
+from roundel_store.blobs import in_batches, named_pieces, read_in_parts
 from roundel_store.database import Database
-from roundel_store.encryption import decrypt_pieces, encrypt
 from roundel_store.statements import SQL
+from roundel_values.pieces import HUGE_BYTES
 
 _ERASABLE = re.compile(rb"(?:run|rev|plan)_[0-9a-f]{22,24}")
+_LONGEST_ID = 29
 _PUT_AT_ONCE = 2
 """The most messages stored concurrently. Each takes three times its size in memory meanwhile."""
 
@@ -23,18 +24,30 @@ class LargeMessages:
     async def put(self, content: bytes) -> str:
         async with self._slots:
             names, pieces = await named_pieces("", content)
-            streams = list({id.decode() for id in _ERASABLE.findall(content)})
-            key = sha256(b"".join(names)).hexdigest()
-            await self._database.rows(
-                SQL["put_parcel"], key, names, list(pieces), [*map(encrypt, pieces.values())], streams
-            )
+            streams = await asyncio.to_thread(_streams_named_in, content)
+            key = f"{sha256(b''.join(names)).hexdigest()}-{len(content)}"
+            for batch in in_batches(pieces):
+                await self._database.rows(SQL["put_parcel"], key, names, *batch, streams)
         return key
 
     async def get(self, key: str) -> bytes:
-        content: bytes | None = await self._database.value(SQL["get_parcel"], key)
-        if content is None:
+        """Return a message. Its key has its size, since one that was erased and is being stored again lacks pieces."""
+        content = await read_in_parts(self._database, SQL["read_parcel_part"], key)
+        if content is None or key.partition("-")[2] not in ("", str(len(content))):
             raise Unavailable("A large message expired on its way. Send it again.", "parcel_expired")
-        return decrypt_pieces(content)
+        return content
 
     async def drop_old(self) -> None:
         await self._database.rows(SQL["drop_old_parcels"])
+
+
+def _streams_named_in(content: bytes) -> list[str]:
+    """Find the ids of erasable streams. One search of the whole content would hold the GIL for too long."""
+    return list(
+        {
+            found[0].decode()
+            for start in range(0, len(content), HUGE_BYTES)
+            for found in _ERASABLE.finditer(content, start, start + HUGE_BYTES + _LONGEST_ID)
+            if found.start() < start + HUGE_BYTES
+        }
+    )

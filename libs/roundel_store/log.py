@@ -17,7 +17,7 @@ from roundel_store.appender import (
     StreamConflict,
     StreamKey,
 )
-from roundel_store.blobs import BlobWriter
+from roundel_store.blobs import BlobWriter, read_in_parts
 from roundel_store.database import Connection, Database, Row
 from roundel_store.encryption import decrypt, decrypt_pieces, random_values
 from roundel_store.leases import Lease
@@ -36,6 +36,9 @@ SLICE_EVENTS = 250
 _BEGINNING_EVENTS, _BEGINNING_BYTES = 200, 64 * 1024
 _UNINDEXED = ("model.requested", "model.completed", "tool.requested", "tool.completed")
 """The types that the index `events_by_type` leaves out."""
+
+_READ_APART = b"\0"
+"""What a statement gives in place of a payload that is too large to be read at once."""
 
 LAST_SEQ = 2**31 - 1
 LAST_POSITION = 2**63 - 1
@@ -125,14 +128,15 @@ class Log:
         Raises `StreamConflict`, `LeaseLost`, `KeyTaken`, `SeriesPositionTaken` or `Refused`."""
         records, named, blobs = list[Record](), set[str](), None
         for event, salt in zip(events, self._salts, strict=False):
-            payload = event.data.to_bytes()
+            data = event.data
+            payload = await asyncio.to_thread(data.to_bytes_in_parts) if data.LONG_FIELDS else data.to_bytes()
             parts = event, *stream, records[-1] if records else head, trace, salt, payload
             is_huge = len(payload) > HUGE_BYTES
             records.append(record := await asyncio.to_thread(Record.seal, *parts) if is_huge else Record.seal(*parts))
             if len(payload) > LARGE_BYTES:
                 await (blobs := blobs or BlobWriter(self.database, stream.name)).add(record)
             if lean and is_huge:
-                named |= attachments.named_in([record])
+                named |= await asyncio.to_thread(attachments.named_in, [record])
                 record.payload, record.left_out = b"", len(payload)
             if len(payload) > LARGE_BYTES or not len(records) % SLICE_EVENTS:
                 await asyncio.sleep(0)
@@ -196,7 +200,7 @@ class Log:
         size: int = PAGE_BYTES,
     ) -> RecordPage:
         rows = await self.database.rows(SQL["read_stream"], stream, after, until, limit, size, *skim)
-        return _batch(rows, limit, size)
+        return await self._page(rows, limit, size)
 
     async def read_beginning(self, stream: str) -> RecordPage:
         """A stream's first short page, after a check of the epoch. Concurrent calls share both round trips."""
@@ -245,15 +249,24 @@ class Log:
         """A page of one workspace's events, or of all. `skim` applies only when reading all workspaces."""
         arguments = (after, until, limit, _like(types), size)
         if workspace is None:
-            return _batch(await self.database.rows(SQL["read_log"], *arguments, *skim), limit, size)
+            return await self._page(await self.database.rows(SQL["read_log"], *arguments, *skim), limit, size)
         by_type = types and until - after > PAGE_EVENTS and not any(fnmatch.filter(_UNINDEXED, it) for it in types)
         statement = SQL["read_workspace_types" if by_type else "read_workspace_log"]
-        return _batch(await self.database.rows(statement, *arguments, workspace), limit, size)
+        return await self._page(await self.database.rows(statement, *arguments, workspace), limit, size)
 
     async def read_each(self, places: Sequence[tuple[str, int]]) -> list[Record]:
         """The events at these streams and `seq`s: as many of the first as fit in a page."""
         streams, seqs = [stream for stream, _ in places], [seq for _, seq in places]
-        return [_record(row) for row in await self.database.rows(SQL["read_each"], streams, seqs, PAGE_BYTES)]
+        rows = await self.database.rows(SQL["read_each"], streams, seqs, PAGE_BYTES)
+        return (await self._page(rows, len(places), PAGE_BYTES)).records
+
+    async def _page(self, rows: list[Row], limit: int, size: int) -> RecordPage:
+        records, more = [_record(row) for row in rows], _is_full(rows, limit, size)
+        for record in [it for it in records if it.payload == _READ_APART]:
+            record.payload, more = await read_in_parts(self.database, SQL["read_blob_part"], record.digest), True
+            if record.payload is None:  # It was erased meanwhile.
+                record.salt = None
+        return RecordPage(records, more)
 
     async def last_position_before(self, seconds_ago: float) -> int:
         return await self.database.value(SQL["last_position_before"], seconds_ago) or 0
@@ -281,10 +294,6 @@ def slices(records: list[Record], most: int) -> Iterator[list[Record]]:
         if size > HUGE_BYTES or end - start == most or end == len(records):
             yield records[start:end]
             start, size = end, 0
-
-
-def _batch(rows: list[Row], limit: int, size: int) -> RecordPage:
-    return RecordPage([_record(row) for row in rows], _is_full(rows, limit, size))
 
 
 def _is_full(rows: list[Row], limit: int, size: int = PAGE_BYTES) -> bool:

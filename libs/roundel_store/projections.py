@@ -17,12 +17,23 @@ _PAUSE_SECONDS = 0.02
 _EMPTYING_SECONDS = 3600
 
 Apply = Callable[[Connection, list[Record]], Awaitable[None]]
+Prepare = Callable[[list[Record]], Awaitable[None]]
 
 
 class Projection:
     """Passes each event of `types` (or of all, if empty) to `apply` exactly once, in order, inside a transaction."""
 
-    def __init__(self, log: Log, name: str, types: Sequence[str], apply: Apply, skim: SkipRule = SKIP_NOTHING) -> None:
+    def __init__(
+        self,
+        log: Log,
+        name: str,
+        types: Sequence[str],
+        apply: Apply,
+        skim: SkipRule = SKIP_NOTHING,
+        prepare: Prepare | None = None,
+    ) -> None:
+        """`prepare` sees each page first, for slow work: Postgres aborts a transaction that waits for its client."""
+        self._prepare = prepare
         self._log = log
         self._name = name
         self._types = types
@@ -87,6 +98,8 @@ class Projection:
         reached = records[-1].position if more else head
         if not records and await self._log.database.rows(SQL["pass_cursor"], self._name, position, reached):
             return reached
+        if self._prepare:
+            await self._prepare(records)
         async with self._log.database.transaction() as connection:
             stored: int = await connection.fetchval(SQL["lock_cursor"], self._name)
             if not position <= stored < reached:

@@ -10,6 +10,14 @@ WITH put AS (
 )
 SELECT roundel.hold_pieces($1, $6, $7) WHERE EXISTS (SELECT count(*) FROM put HAVING count(*) > 0);
 
+-- name: put_more_pieces
+-- Of the blob $1, if it is still there.
+SELECT roundel.hold_pieces(holder, $2, $3) FROM (SELECT holder FROM roundel.blobs WHERE digest = $1 FOR SHARE) blob;
+
+-- name: read_blob_part
+-- The pieces $2 to $3 of the blob $1, and whether more follow. What the first release stored is in one part.
+SELECT coalesce(content, roundel.joined(pieces[$2:$3])), cardinality(pieces) > $3 FROM roundel.blobs WHERE digest = $1;
+
 -- name: drop_blobs
 -- Of an append that was refused, so that no event refers to them.
 DELETE FROM roundel.blobs WHERE digest = ANY ($1);
@@ -35,8 +43,9 @@ SELECT seq, hash, workspace FROM roundel.events WHERE stream = $1 ORDER BY seq D
 
 -- name: read_stream
 -- A page of one stream, cut by count and by bytes. The types $6 are left out if its last event is one of $7.
+-- A payload of over 4 MiB comes as one zero byte, and is read with `read_blob_part`. So it is in `read_log` and `read_each`.
 SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
-       coalesce(inline, roundel.blob(digest)) AS payload
+       CASE WHEN size > 4194304 AND salt IS NOT NULL THEN '\x00' ELSE coalesce(inline, roundel.blob(digest)) END AS payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records
@@ -74,7 +83,7 @@ WHERE bytes_before < $5 ORDER BY seq;
 -- name: read_log
 -- A page of the whole log, cut by count and by bytes. The types $6 are left out of streams that end in one of $7.
 SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
-       coalesce(inline, roundel.blob(digest)) AS payload
+       CASE WHEN size > 4194304 AND salt IS NOT NULL THEN '\x00' ELSE coalesce(inline, roundel.blob(digest)) END AS payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records r
@@ -127,7 +136,7 @@ WHERE bytes_before < $5 ORDER BY position;
 -- name: read_each
 -- The events at these streams and seqs, in that order, cut by bytes.
 SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
-       coalesce(inline, roundel.blob(digest)) AS payload
+       CASE WHEN size > 4194304 AND salt IS NOT NULL THEN '\x00' ELSE coalesce(inline, roundel.blob(digest)) END AS payload
 FROM (
     SELECT r.*, nth, sum(size) OVER (ORDER BY nth ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM unnest($1::text[], $2::integer[]) WITH ORDINALITY wanted (stream, seq, nth)
@@ -148,8 +157,9 @@ WITH put AS (
 )
 SELECT roundel.hold_pieces(holder, $3, $4) FROM put WHERE pieces = $2;
 
--- name: get_parcel
-SELECT coalesce(content, roundel.joined(pieces)) FROM roundel.parcels WHERE key = $1;
+-- name: read_parcel_part
+-- As `read_blob_part`.
+SELECT coalesce(content, roundel.joined(pieces[$2:$3])), cardinality(pieces) > $3 FROM roundel.parcels WHERE key = $1;
 
 -- name: drop_old_parcels
 DELETE FROM roundel.parcels WHERE expires_at < now();

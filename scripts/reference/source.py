@@ -28,7 +28,7 @@ def fields_of(cls: type) -> list[Field]:
         for node, following in pairwise([*body, None])
         if isinstance(node, ast.AnnAssign)
     ]
-    return [field for field in fields if not field.name.startswith("_")]
+    return [field for field in fields if not (field.name.startswith("_") or field.annotation.startswith("ClassVar"))]
 
 
 def docstring_in(statement: ast.stmt | None) -> str:

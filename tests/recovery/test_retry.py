@@ -46,6 +46,16 @@ def test_a_team_goes_on_from_its_failure_in_one_run_however_often_it_is_asked(ro
     assert last.fork(2).wait(30).output == "sent to last"
 
 
+def test_the_retry_of_a_huge_run_is_listed_with_the_timer_that_it_inherits(roundel):
+    run = roundel.client.runs.start(team(call("echo", value="${input}"), {"sleep": 1000}), "é" * 200_000)
+    until(lambda: roundel.events(run, "timer.started"))
+    retry = roundel.ended(run.cancel()).retry()
+    (listed,) = (it for it in roundel.client.runs.list() if it.id == retry.id)
+    assert (listed.status, listed.seq, listed.sleeping_for) == ("sleeping", retry.seq, retry.sleeping_for)
+    again = roundel.ended(retry.cancel()).retry()
+    assert again.cancel().steps[1].output == "é" * 200_000
+
+
 @pytest.mark.long
 def test_what_finished_beside_and_after_the_failure_is_kept(roundel, bank):
     items = {"tool": "balance", "for_each": ["a", bank.name, "b"], "args": {"bank": "${item}"}, "concurrency": 1}

@@ -8,12 +8,14 @@ import pytest
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import StepSucceeded
 from roundel_contracts.ids import run_id
+from roundel_contracts.problems import Unavailable
 from roundel_contracts.records import Head
 from roundel_service.clock import now
 from roundel_store import eraser
 from roundel_store.appender import StreamConflict
 from roundel_store.large_messages import LargeMessages
 from roundel_store.log import Stream
+from roundel_values.pieces import HUGE_BYTES
 from tests.store.logs import append, outputs
 from tests.support.chains import first_broken
 
@@ -42,6 +44,27 @@ async def test_a_text_that_is_stored_while_its_other_holder_is_erased_stays_whol
     for n in range(8):
         await asyncio.gather(append(log, f"s{n}", TEXT), eraser.erase(log.database, [f"s{n - 1}"], []))
         assert await outputs(log, f"s{n}") == [TEXT]
+
+
+async def test_a_payload_that_takes_many_statements_is_read_whole_and_goes_with_its_stream(log):
+    texts = [TEXT, os.urandom(2_500_000).hex(), "after"]
+    await append(log, "a", *texts, lean=True)
+    records = [record async for part in log.pages("a") for record in part]
+    assert ([it.event().data.output for it in records], first_broken(records)) == (texts, None)
+    assert await log.read_each([("a", 2)]) == (await log.read_log(records[0].position, records[1].position))[0]
+    await eraser.erase(log.database, ["a"], [])
+    assert ([it.payload for it in (await log.read_stream("a")).records], await stored(log)) == ([None] * 3, 0)
+
+
+async def test_a_parcel_that_takes_many_statements_is_given_whole_or_not_at_all(log):
+    run, parcels = run_id(os.urandom(12)), LargeMessages(log.database)
+    content = f"{'.' * (HUGE_BYTES - 10)}{run} {os.urandom(1_500_000).hex()}".encode()
+    key = await parcels.put(content)
+    assert await parcels.get(key) == content
+    assert await log.database.value("SELECT streams FROM roundel.parcels") == [run]
+    await log.database.rows("UPDATE roundel.parcels SET pieces[2] = 'not stored yet'")
+    with pytest.raises(Unavailable):
+        await parcels.get(key)
 
 
 async def test_workspaces_share_nothing(log):

@@ -1,9 +1,12 @@
 """The event that begins a fork. It wraps the inherited events, so that none is counted as new work or cost."""
 
+from typing import Self
+
 from roundel_contracts.base import Contract, Instant, Json, omit_empty
 from roundel_contracts.conversation import ThreadHistory
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.payload import Event, Payload, revive
+from roundel_values.json_reader import WINDOW_BYTES, JsonReader
 
 
 class Inherited(Contract):
@@ -31,6 +34,8 @@ class Inherited(Contract):
 class RunForked(Payload, type="run.forked"):
     """The run continues from another run's state. Open steps are requested again, and approvals are not inherited."""
 
+    LONG_FIELDS = ("inherited",)
+
     parent: str
     at: int
     time: Instant
@@ -49,3 +54,17 @@ class RunForked(Payload, type="run.forked"):
     """The people who started the fork's ancestors."""
     queued: bool = omit_empty(False)
     """True if the fork is a retry that waits for its turn in its thread."""
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Read a huge payload one inherited event at a time, so that a thread can release the GIL between them."""
+        if len(content) <= WINDOW_BYTES:
+            return super().from_bytes(content)
+        reader = JsonReader(content)
+        fields = {
+            key: [Inherited.model_validate(each) for each in reader.items()] if key == "inherited" else reader.value()
+            for key in reader.keys()  # noqa: SIM118 - no dict
+        }
+        if reader.peek():
+            raise ValueError("The JSON goes on after its end.")
+        return cls.model_validate(fields)

@@ -25,6 +25,8 @@ class ActivationReply(Contract):
 class ActivateWorkflow(Request[ActivationReply], name="tools.activate"):
     """Bring a workflow's code up to date, and have it say what it does next; or run one of its `ctx.step` functions."""
 
+    LONG_FIELDS = ("history",)
+
     pool: str
     worker: str | None = None
     key: str

@@ -43,6 +43,8 @@ from roundel_service.clock import now
 from roundel_service.repeated_values import expand
 from roundel_service.runtime import Runtime
 from roundel_values.backoff import Backoff
+from roundel_values.json_values import is_larger_than
+from roundel_values.pieces import LARGE_BYTES
 
 _MAX_CACHED = 20_000
 _REPLY_SECONDS = 6
@@ -175,8 +177,11 @@ class WorkflowActivations:
             history = activation.history_of(code, asked, ended, whole=not (asked.start or ended.start))
             pool = self._existing_pool(request.pool)
             addressed = {"pool": pool, "worker": held.worker, "history": history}
+            is_long = is_larger_than([history.asked, [each.output for each in history.ended]], LARGE_BYTES)
             try:
-                reply = await self._runtime.asker.ask(request.model_copy(update=addressed), timeout=_REPLY_SECONDS)
+                reply = await self._runtime.asker.ask(
+                    request.model_copy(update=addressed), timeout=_REPLY_SECONDS, is_long=is_long
+                )
                 if reply.decision:
                     dispatch.continued = reply.continued
                     self._remember(request.key, upto._replace(worker=reply.worker, pool=pool, answered_at=monotonic()))

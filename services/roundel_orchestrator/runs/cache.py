@@ -78,6 +78,10 @@ class RunCache:
         """Whether the run is here, or has just ended here, which the index of runs may not show yet."""
         return id in self._all or id in self._ended
 
+    def has_ended(self, id: str) -> bool:
+        """Whether the run has just ended here."""
+        return id in self._ended
+
     def get(self, id: str) -> CachedRun | None:
         return self._all.get(id)
 

@@ -24,10 +24,12 @@ from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import erasures
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
-from roundel_service.thread_histories import ThreadHistories
+from roundel_service.thread_histories import ThreadHistories, fold_slice
 from roundel_store import eraser, imports
 from roundel_store.log import Stream
 from roundel_store.projections import Projection
+
+_READ_TYPES = frozenset({e.RunStarted.TYPE, *ENDINGS, e.ReviewRequested.TYPE, e.ReviewDecided.TYPE})
 
 
 class RunEraser:
@@ -88,8 +90,8 @@ class RunEraser:
         async for records in self._log.pages(run):
             last = records[-1].type
             with suppress(ValueError):
-                reader.take(records)
-            for record in (it for it in records if it.type.startswith(("run.", "review."))):
+                await fold_slice(reader, records)
+            for record in (it for it in records if it.type in _READ_TYPES):
                 with suppress(ValueError):  # What cannot be read can still be erased.
                     match record.event().data:
                         case e.RunStarted() as beginning:

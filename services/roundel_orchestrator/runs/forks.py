@@ -18,6 +18,8 @@ from roundel_core.timeline import forks, retries
 from roundel_orchestrator.definitions.pins import ForkPinner
 from roundel_service.runtime import Runtime
 from roundel_service.thread_histories import ThreadHistories
+from roundel_service.thread_pool import run_in_thread
+from roundel_values.pieces import HUGE_BYTES
 
 _MAX_PARENT_BYTES = 256 * 1024 * 1024
 
@@ -81,7 +83,8 @@ class ForkBuilder:
                     413, "run_too_large", f"Only a run of up to {_MAX_PARENT_BYTES} bytes can be forked or retried."
                 )
             with _readable(id):
-                events += [record.event() for record in records]
+                is_huge = len(records[-1].payload or b"") > HUGE_BYTES
+                await run_in_thread(workspace, events.extend, (it.event() for it in records), only_if=is_huge)
         if not events:
             raise not_found("run", id)
         return events

@@ -31,7 +31,7 @@ from roundel_service import tracing
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
-from roundel_service.thread_histories import ThreadHistories
+from roundel_service.thread_histories import ThreadHistories, fold_slice
 from roundel_service.thread_pool import run_in_thread
 from roundel_store.appender import KeyTaken, LeaseLost, SeriesPosition, StreamConflict, StreamKey
 from roundel_store.leases import Lease
@@ -121,6 +121,8 @@ class RunHost:
 
         `observe` is called with the run afterwards.
         """
+        if isinstance(input, inputs.Answered) and epoch == self._runtime.log.epoch and self.runs.has_ended(id):
+            return False  # A repeated answer, for which a large run would be read whole again.
         cached = self.runs.acquire(id)
         try:
             async with cached.lock:
@@ -351,7 +353,7 @@ class RunHost:
         async for records in self._runtime.log.pages(cached.id):
             cached.head, ended = records[-1].head, records[-1].type in ENDINGS
             with suppress(Exception):
-                replay.take(records)
+                await fold_slice(replay, records)
         cached.run = None
         if not ended:
             failed = RunFailed(error=cause, **replay.run.progress.totals)

@@ -1,8 +1,9 @@
 """The projection of every run's status: for listing runs, and for finding those that need a host."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from pydantic import TypeAdapter
 
@@ -10,6 +11,7 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.conversation import Spent
 from roundel_contracts.events import PAYLOADS, UnknownEvent
 from roundel_contracts.events.erasures import ErasureRequested
+from roundel_contracts.events.forks import RunForked
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted, RunSucceeded
 from roundel_contracts.events.waits import SignalAwaited
 from roundel_contracts.ids import RUN_ID, retry_id, shard_of
@@ -22,11 +24,13 @@ from roundel_core.timeline.views import erased_summary, listed_signals, sleeping
 from roundel_orchestrator.limits.concurrency import update_queues
 from roundel_orchestrator.runs.usage import add_graph_usage, put_usage
 from roundel_service.clock import now
+from roundel_service.thread_pool import run_in_thread
 from roundel_store import eraser
 from roundel_store.database import Connection, Row
 from roundel_store.log import LAST_POSITION, Log, SkipRule
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
+from roundel_values.pieces import HUGE_BYTES
 
 SQL = statements(__file__)
 
@@ -40,7 +44,17 @@ class RunIndex:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self.projection = Projection(log, "runs", [], _apply, SkipRule(_STEP_EVENTS, list(ENDINGS)))
+        self._forks: dict[bytes, RunProgress] = {}
+        """The progress after each huge `run.forked` of the page that is being applied, by the event's hash."""
+        skim = SkipRule(_STEP_EVENTS, list(ENDINGS))
+        self.projection = Projection(log, "runs", [], partial(_apply, self._forks), skim, self._fold_huge_forks)
+
+    async def _fold_huge_forks(self, records: Sequence[Record]) -> None:
+        self._forks.clear()
+        for record in records:
+            if record.type == RunForked.TYPE and len(record.payload or b"") > HUGE_BYTES:
+                await run_in_thread(record.workspace, _track, progress := RunProgress(), [record])
+                self._forks.update({record.hash: progress} if progress.seq else {})
 
     async def needing_a_host(self, shards: Collection[int], ahead: timedelta) -> list[tuple[str, Instant | None]]:
         """Return the running runs, then those with a timer due within `ahead`. The projection may trail the log."""
@@ -123,7 +137,7 @@ def _summary(
     )
 
 
-async def _apply(connection: Connection, records: list[Record]) -> None:
+async def _apply(forks: Mapping[bytes, RunProgress], connection: Connection, records: list[Record]) -> None:
     streams: dict[str, list[Record]] = {}
     for record in records:
         if record.stream.startswith("run_"):
@@ -133,8 +147,11 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     rows, usage = [], []
     for id, new in streams.items():
         progress, first = _PROGRESS.validate_json(known[id]) if id in known else RunProgress(), new[0]
-        target, thread, forked_from, source = _start_fields(first)
-        usage += [(first.workspace, id, each) for each in _track(progress, new)]
+        target, thread, forked_from, source = _start_fields(first, progress)
+        untracked = new[1:] if first.seq == 1 else new
+        if forks and untracked and untracked[0].hash in forks:
+            progress, untracked = forks[untracked[0].hash], untracked[1:]
+        usage += [(first.workspace, id, each) for each in _track(progress, untracked)]
         state = (progress.status, progress.wake_at, _PROGRESS.dump_json(progress, exclude_defaults=True))
         ended_at = new[-1].time if progress.ended else None
         rest = (thread, forked_from or source, ended_at, not forked_from and source is not None)
@@ -149,10 +166,14 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
             await _apply_erasure(connection, record.workspace, ErasureRequested.from_bytes(record.payload or b""))
 
 
-def _start_fields(first: Record) -> tuple[str, str | None, str | None, str | None]:
-    """A run's target, its thread, the run that it was forked from, and the run whose plugin or event started it."""
+def _start_fields(first: Record, progress: RunProgress) -> tuple[str, str | None, str | None, str | None]:
+    """A run's target, its thread, the run that it was forked from, and the run whose plugin or event started it.
+
+    This also tracks the start in `progress`, so that a large input is parsed once.
+    """
     with suppress(ValueError):
-        if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
+        if first.seq == 1 and isinstance(start := (event := first.event()).data, RunStarted):
+            progress.track(event)
             caller = _run_id(start.metadata.get("parent_run")) if start.cause else None
             return start.target, start.thread, start.forked_from, caller or triggering_run(start)
     return "", None, None, None
@@ -173,7 +194,7 @@ def _run_id(value: object) -> str | None:
 
 def _track(progress: RunProgress, new: list[Record]) -> tuple[Spent, ...]:
     """Update `progress`, and return what the run has spent. An unreadable event is skipped, so it blocks no run."""
-    if status := ENDINGS.get(new[-1].type):  # The last event has all that the row needs.
+    if new and (status := ENDINGS.get(new[-1].type)):  # The last event has all that the row needs.
         progress.ended, progress.seq = status, new[-1].seq
         with suppress(ValueError):
             progress.track(last := new[-1].event())

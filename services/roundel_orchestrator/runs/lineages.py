@@ -23,7 +23,7 @@ from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, result_hash, wit
 from roundel_core.kernel.run import RunState
 from roundel_core.timeline.views import RunReader
 from roundel_orchestrator.runs.index import SQL, triggering_run
-from roundel_service.thread_histories import ThreadHistories, erasure_of
+from roundel_service.thread_histories import ThreadHistories, erasure_of, fold_slice
 from roundel_store import eraser
 from roundel_store.leases import Lease
 from roundel_store.log import Log
@@ -223,7 +223,7 @@ class Lineages:
             if any(record.payload is None for record in records):
                 kept = await erasure_of(self._log, id)
                 return _Summary(until, True, kept.calls, kept.requesters, shared=kept.shared)
-            replay.take(records)
+            await fold_slice(replay, records)
         if not (run := replay.run).ended:
             replays[id] = replay
             if len(replays) > _MAX_REPLAYS:

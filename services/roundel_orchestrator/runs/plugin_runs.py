@@ -19,6 +19,7 @@ from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.runs.commands import RunCommands
 from roundel_service import clock
 from roundel_service.runtime import Runtime
+from roundel_service.thread_histories import fold_slice
 from roundel_store.appender import StreamConflict
 from roundel_store.log import Stream
 
@@ -78,7 +79,7 @@ class PluginRuns:
                 if any(record.payload is None for record in records):
                     raise Refused(403, "run_erased", f"{id} is erased, so its call starts no more runs.")
                 parent.origin = parent.origin or records[0].id
-                parent.replay.take(records)
+                await fold_slice(parent.replay, records)
         if parent.origin is None:
             raise not_found("run", id)
         return parent.replay.run, parent.origin

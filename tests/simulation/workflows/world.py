@@ -211,7 +211,7 @@ class World:
     async def activate(self, run, seq, work):
         self.answer(run, seq, await work)
 
-    async def ask(self, request, timeout):
+    async def ask(self, request, timeout, is_long=False):
         """The bus, for activations."""
         workers = [each for each in self.workers if request.worker in (None, each.id)]
         if not workers or self.odds(0.4):
