@@ -10,11 +10,11 @@ _ENCODINGS = (
     *("cp932", "euc_jp", "gb18030", "big5", "cp949", "koi8-r", "cp866", "iso8859-2", "cp850", "mac_roman"),
     *("iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr"),
 )
-"""What editors and spreadsheets save. Each rarer one that the detector may choose makes it wrong more often."""
+"""The encodings that editors and spreadsheets save. Allowing rarer ones makes the detector wrong more often."""
 _WESTERN_HEAD_START = 0.02
-"""Added to the confidence in Windows-1252. chardet has no such option, and often reads a lone `£` as `Ł`."""
+"""A bonus for Windows-1252's confidence. chardet has no such option, and often reads a lone `£` as `Ł`."""
 _ASCII_LINES = re.compile(rb"(?<=\n)[^\0\x1b\x80-\xff]*\n")
-"""They are alike in every code page, and would drown the lines that differ. The first stays: it may name one."""
+"""Lines of ASCII, which would outweigh the lines that tell code pages apart. The first line may name an encoding."""
 _BYTE_ORDERS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -68,7 +68,7 @@ def _detect(content: bytes) -> tuple[str, bool]:
 
 
 def _is_utf8(content: bytes) -> bool:
-    """Also with a few stray bytes, for one of which chardet would read the whole text as a code page."""
+    """True for UTF-8, even with a few stray bytes. One such byte makes chardet read all of it as a code page."""
     if b"\0" in content or (content.isascii() and b"\x1b$" in content):  # UTF-16 and ISO-2022 can be valid UTF-8.
         return False
     sound = content.decode(errors="ignore")
@@ -77,7 +77,7 @@ def _is_utf8(content: bytes) -> bool:
 
 
 def as_utf8(content: bytes) -> bytes:
-    """For a file that a program wrote in UTF-8, and a shell or an editor may have saved as other Unicode."""
+    """Convert a file back to UTF-8, if a shell or an editor saved it in another Unicode encoding."""
     with suppress(NotText):
         text, encoding = decode(content)
         return text.encode() if encoding.startswith("utf-") else content
@@ -85,7 +85,7 @@ def as_utf8(content: bytes) -> bytes:
 
 
 def encode_like(original: bytes, encoding: str, text: str) -> bytes:
-    """In the encoding that `decode` found for `original`, with its byte order. Raises `UnicodeEncodeError`."""
+    """Encode text as `original` was encoded, with its byte order. Raises `UnicodeEncodeError`."""
     if encoding in ("utf-16", "utf-32"):  # These would write in this machine's order.
         return next(mark + text.encode(exact) for mark, exact in _BYTE_ORDERS if original.startswith(mark))
     return text.encode(encoding)
