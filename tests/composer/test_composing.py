@@ -149,7 +149,7 @@ def test_a_team_is_valid_under_each_strategy_that_learning_could_choose(client):
             cast, _ = select_team(reading, stock)
             seen.update(cast.strategies)
             for strategy in cast.strategies:
-                assert check_all([cast.team(strategy, reading.domain)], stock.around)[0][1] == []
+                assert check_all([cast.team(strategy, reading.domain)], stock.context)[0][1] == []
     assert len(seen) == 7
 
 
