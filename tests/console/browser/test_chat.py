@@ -116,9 +116,19 @@ def test_a_reply_does_not_arrive_out_of_sight(space, thread):
     expect(replies.nth(1)).to_have_text("Once upon a time, the parcel came.")
     expect(replies.nth(1)).to_be_in_viewport()
     messages.evaluate("(log) => log.scrollTo(0, -1000)")
-    space.client.runs.start("storyteller", "A third", thread=thread).wait(30)
+
+    def finish_meanwhile(route):  # So that the reply is drawn while its run seems open, and then drawn again.
+        SlowWriter.may_finish.set()
+        third.wait(30)
+        route.continue_()
+
+    expect(page.get_by_role("link", name="See the run")).to_have_count(2)
+    SlowWriter.may_finish.clear()
+    page.route("**/messages?*", finish_meanwhile, times=1)
+    third = space.client.runs.start("storyteller", "A third", thread=thread)
     expect(page.get_by_role("link", name="See the run")).to_have_count(3)
     expect(page.locator(".writing")).to_have_count(0)
+    messages.evaluate("(log) => log.scrollBy(0, -10)")
     button(page, "New reply").tap()
     expect(replies.nth(2)).to_be_in_viewport()
     expect(button(page, "New reply")).to_be_hidden()

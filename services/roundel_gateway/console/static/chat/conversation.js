@@ -48,9 +48,11 @@ export function conversation(signal, thread, ifEmpty, onRuns) {
         turns.set(run.id, { place, show: whenChanged(place, turn) });
       }
       const { place, show } = turns.get(run.id);
-      const had = place.querySelectorAll(REPLIES).length;
+      const had = [...place.querySelectorAll(REPLIES)];
       show({ run, messages: messages.get(run.id) ?? [] });
-      reply = [...place.querySelectorAll(REPLIES)].slice(had).at(-1) ?? reply;
+      const has = [...place.querySelectorAll(REPLIES)];
+      element.redrawn(had.at(-1), has[had.length - 1]);
+      reply = has.slice(had.length).at(-1) ?? reply;
     }
     return reply;
   }

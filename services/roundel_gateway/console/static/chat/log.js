@@ -4,7 +4,7 @@ import { keepScroll } from "../parts/scroll.js";
 
 const NEAR_PX = 40;
 
-/** Gives the element, with the methods `arrived`, for an element that is new, and `toEnd`. */
+/** Gives the element, with the methods `toEnd`, `arrived` for a new element, and `redrawn` for one that replaces another. */
 export function log(signal, name, ...content) {
   const messages = h(
     "div.messages",
@@ -36,7 +36,11 @@ export function log(signal, name, ...content) {
     look();
   }
 
+  function redrawn(old, element) {
+    if (old && old === unseen) unseen = element;
+  }
+
   messages.addEventListener("scroll", look, { passive: true });
   keepScroll(messages, name, signal);
-  return Object.assign(h("div.log", messages, button), { arrived, toEnd });
+  return Object.assign(h("div.log", messages, button), { arrived, redrawn, toEnd });
 }
