@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.console.browser.shop import MARKUP, SlowWriter
 from tests.console.browser.steps import button, run_shown, status, submit
-from tests.support.deployment import KEY, call, team
+from tests.support.deployment import KEY, call, new_database, team
 from tests.support.waiting import until
 
 
@@ -23,8 +23,11 @@ def test_a_key_signs_in_and_stays_out_of_the_browser(shop, visit):
     assert KEY not in page.url + str(page.context.storage_state())
 
 
-def test_the_link_that_dev_prints_signs_in_once(shop, browser):
-    link = until(lambda: re.search(r"Console: (\S+)", shop.processes[0].log.read_text()))[1]
+def test_the_link_that_dev_prints_signs_in_once(deploy_for_module, shared_postgres, browser):
+    with ThreadPoolExecutor(1) as apart:  # Playwright's event loop has this thread.
+        url = apart.submit(new_database, shared_postgres).result()
+    fresh = deploy_for_module("dev", database_url=url)  # A link lasts ten minutes, and the shop may be older.
+    link = until(lambda: re.search(r"Console: (\S+)", fresh.processes[0].log.read_text()))[1]
     with browser.new_context() as preview, browser.new_context() as person:
         early, page = preview.new_page(), person.new_page()
         early.goto(link)
