@@ -119,6 +119,7 @@ def test_pages_and_files_come_under_a_strict_policy(roundel):
     policy = page.headers["content-security-policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
     assert re.findall("<script[^>]*>[^<]| style=| on[a-z]+=|https?:", page.text) == []
+    assert '<link rel="modulepreload" href="/console/static/parts/typed-json.js">' in page.text
     assert script.headers["content-type"] == "text/javascript; charset=utf-8"
     assert roundel.http.get("/console/static/main.js", headers={"If-None-Match": script.headers["etag"]}).content == b""
     assert refusal(roundel.http.post("/console/runs")) == (405, "method_not_allowed")

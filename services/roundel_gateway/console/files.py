@@ -4,6 +4,8 @@ The files are kept in memory. A page loads some sixty modules, and reading each 
 while the gateway is also replaying a long run.
 """
 
+import posixpath
+import re
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -18,6 +20,8 @@ _STATIC = "/console/static/"
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".html": "text/html"}
 """Media types by suffix. The machine's own table may be wrong, and a browser refuses a module of the wrong type."""
+_PRELOAD = b'<link rel="modulepreload" href="/console/static/%b">'
+_IMPORT = re.compile(rb'^import [^;]+ from "([^"]+)";', re.MULTILINE)
 
 
 def file_for(scope: Scope) -> Response:
@@ -41,4 +45,15 @@ def _files() -> dict[str, tuple[bytes, str]]:
     contents = {file.relative_to(_FOLDER).as_posix(): file.read_bytes() for file in found}
     sheets = [*sorted(_FOLDER.glob("styles/*.css")), *sorted(_FOLDER.glob("styles/pages/*.css"))]
     contents["console.css"] = b"\n".join(sheet.read_bytes() for sheet in sheets)
+    preloads = b"".join(_PRELOAD % name.encode() for name in _imported_by("start.js", contents))
+    contents["index.html"] = contents["index.html"].replace(_PRELOAD % b"start.js", preloads)
     return {name: (content, f'"{sha256(content).hexdigest()[:32]}"') for name, content in contents.items()}
+
+
+def _imported_by(module: str, contents: dict[str, bytes]) -> list[str]:
+    """A module and all that it imports. Told of them at once, a browser need not fetch them level by level."""
+    found = [module]
+    for each in found:
+        paths = (posixpath.join(posixpath.dirname(each), path.decode()) for path in _IMPORT.findall(contents[each]))
+        found += [name for name in map(posixpath.normpath, paths) if name not in found]
+    return found

@@ -2,18 +2,27 @@
 import { load } from "../main.js";
 import { get, path } from "../parts/api.js";
 import { note } from "../parts/router.js";
-import { Record } from "../run/record.js";
+
+const PAGE_EVENTS = 10_000;
 
 export default async function openRun(page, id) {
   const { signal, query } = page;
-  const record = new Record(id);
-  const [, run, { runPage }] = await Promise.all([
-    record.load(signal),
+  const [events, run, { runPage }] = await Promise.all([
+    eventsOf(id, signal),
     get(path`runs/${id}`),
     load("run/page", signal),
   ]);
   if (signal.aborted) return null;
-  if (run.id === id) return runPage(page, record, run);
+  if (run.id === id) return runPage(page, events, run);
   note(query, path`/console/runs/${run.id}`); // It was a short id.
   return openRun(page, run.id);
+}
+
+async function eventsOf(id, signal) {
+  let events = [];
+  for (let after = 0; after !== null && !signal.aborted;) {
+    const page = await get(path`runs/${id}/events`, { after, limit: PAGE_EVENTS });
+    [events, after] = [events.concat(page.items), page.next];
+  }
+  return events;
 }

@@ -19,6 +19,7 @@ import { eventList } from "./events.js";
 import { fork } from "./forks.js";
 import { aboutCall, aboutEvent, aboutRun, aboutStep } from "./inspector.js";
 import { placeIn } from "./place.js";
+import { Record } from "./record.js";
 import { scrubber } from "./scrubber.js";
 import { openWaits, signalCards } from "./signals.js";
 import { figures, mistakeNotice, pastNotice, unread } from "./standing.js";
@@ -30,9 +31,10 @@ const TABS = [
   ["events", "Events"],
 ];
 
-/** `latest` is the run's view, and `record` has its events so far. */
-export async function runPage(page, record, latest) {
-  const [{ signal }, { id }] = [page, record];
+/** `latest` is the run's view, and `soFar` are its events. */
+export async function runPage(page, soFar, latest) {
+  const [{ signal }, { id }] = [page, latest];
+  const record = new Record(id, soFar);
   const title = (status, ...more) =>
     crumbs("runs", latest.target, h("code.id", { title: id }, shortId(id)), badge(status), more);
   if (latest.erased) {

@@ -1,5 +1,5 @@
 // A run's events, and what the page needs that the run's view lacks: its calls, and the answers being written.
-import { get, path } from "../parts/api.js";
+import { path } from "../parts/api.js";
 import { follow } from "../parts/stream.js";
 import { IdleTime } from "./idle.js";
 
@@ -37,8 +37,9 @@ export class Record {
   #delays = new Map();
   #latest;
 
-  constructor(id) {
+  constructor(id, events = []) {
     this.id = id;
+    for (const event of events) this.#take(event);
   }
 
   get ended() {
@@ -47,14 +48,6 @@ export class Record {
 
   get allCalls() {
     return [...this.calls.values()].flat();
-  }
-
-  async load(signal) {
-    for (let after = 0; after !== null && !signal.aborted;) {
-      const page = await get(path`runs/${this.id}/events`, { after, limit: 10_000 });
-      for (const event of page.items) this.#take(event);
-      after = page.next;
-    }
   }
 
   follow(signal, { onEvent, onText }) {
