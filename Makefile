@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 unexport PYTHONDONTWRITEBYTECODE  # The tests start hundreds of processes.
 
-.PHONY: browser docs demo refunds up down test test-api test-console test-containers test-deploy test-frameworks test-long test-llm test-parsers test-protocols test-sign-in test-stores chaos bench bench-retrieval lint format proto history pins clean
+.PHONY: browser playwright docs demo refunds up down test test-api test-console test-containers test-deploy test-frameworks test-long test-llm test-parsers test-protocols test-sign-in test-stores chaos bench bench-retrieval lint format proto history pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path] [SUMMARY=yes]
@@ -19,7 +19,8 @@ up: $(READY)  ## Start a project in containers, with Docker or Podman: make up [
 down: $(READY)  ## Stop it. The data stays
 	@deploy/compose down
 
-test: lint browser  ## Everything that CI runs
+test: playwright  ## Everything that CI runs
+	@$(MAKE) --no-print-directory --jobs=2 --assume-old=playwright lint browser  # Chromium is fetched while mypy runs.
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder -m "not long"
 	$(BIN)/pytest -q tests/console/browser -m smoke  # Apart, since Playwright and asyncio tests cannot share a process.
 
@@ -48,8 +49,10 @@ test-api: $(READY)  ## Schemathesis against the OpenAPI document
 test-parsers: $(READY)  ## Fuzz front matter, YAML, conditions, references, exports and bundles for longer
 	EXAMPLES=$(or $(EXAMPLES),10000) $(BIN)/pytest -q tests/fuzzing
 
-browser: $(READY)
+playwright: $(READY)
 	@$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -e ".[browser]"
+
+browser: playwright
 	$(BIN)/python -m tests.console.browser.chromium
 
 test-console: browser  ## The web console, in the Chromium that is on PATH

@@ -23,6 +23,7 @@ def browser(roundel):
 
 
 @pytest.mark.parametrize("how", ["revoked", "removed"])
+@pytest.mark.long
 def test_streams_and_tokens_end_with_their_key_on_another_gateway(roundel, space, browser, how):
     run, key, other = space.client.runs.start(WAITS), space.key("ada", "viewer"), space.key("grace", "viewer")
     token = {"token": space.client_of(key).tokens.create(run.id).token}

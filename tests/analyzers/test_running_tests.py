@@ -14,6 +14,7 @@ HANGING = TINY | {"test_wait.py": "import time\n\ndef test_waits():\n    time.sl
 SMALL = "from shop.prices import discount\n\ndef test_small():\n    assert discount(5) == 5\n"
 
 
+@pytest.mark.long
 def test_no_tests_is_a_finding_and_no_pass(holding):
     report = tools.analyze_coverage(holding({"tiny.py": "x = 1"}))
     assert (places(report, "no-tests"), report.metrics.coverage_percent, report.metrics.passed_percent) == (

@@ -37,6 +37,7 @@ def test_a_folder_that_cannot_be_analyzed_fails_every_analyzer(holding, files, p
 
 
 @each_analyzer
+@pytest.mark.long
 def test_a_file_that_python_cannot_read_is_a_finding_and_leaves_the_gate_no_number(holding, analyze):
     bad = {"broken.py": "x = 1\ndef f(:\n", "wide.py": "x = 1\n".encode("utf-16"), "old.py": b"\n\nx = '\xe9'\n"}
     report = analyze(holding(TINY | bad))

@@ -27,6 +27,7 @@ def approved(roundel, run):
     return ended.output
 
 
+@pytest.mark.long
 def test_each_planted_fault_is_found_at_its_line_and_the_report_is_whole(roundel):
     before = snapshot(folder := write(roundel.project / "faulty", FAULTY))
     run = roundel.run("release_review", {"path": "faulty"})

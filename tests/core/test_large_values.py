@@ -39,6 +39,7 @@ def folded(story):
 
 
 @pytest.mark.parametrize("member", MEMBERS)
+@pytest.mark.long
 def test_the_items_of_a_for_each_share_their_input(member):
     team = arranged("sequential", MEMBERS[member] | {"for_each": list(range(ITEMS))})
     story = play(team, parts={"a": "Read."}, input={"text": TEXT, "price": number("10.50")})

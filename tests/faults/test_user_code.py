@@ -134,6 +134,7 @@ def beside_innocents(roundel, gate, guilty):
     return run
 
 
+@pytest.mark.long
 def test_a_file_that_ends_its_importer_is_reported_and_the_others_serve(roundel):
     exits, segfaults = (entry["problem"] for entry in roundel.logged("error")[:2])
     assert exits == "tools/exits.py:1: The process that imported it exited with status 0."

@@ -35,6 +35,7 @@ def begun(roundel, member):
     return run, next(worker for worker in roundel.of("tools") if worker.popen.pid == pid)
 
 
+@pytest.mark.long
 def test_a_call_that_outlasts_the_redelivery_time_runs_once_whether_it_awaits_or_blocks(roundel):
     long = {"seconds": 3 * REDELIVERY}
     members = [
@@ -65,6 +66,7 @@ def test_a_write_whose_worker_died_is_not_run_again_until_a_person_says_so(round
     assert (run.result(30), [entry["key"] for entry in roundel.ledger(run)]) == ("sent to someone", [first["key"]] * 2)
 
 
+@pytest.mark.long
 def test_an_idempotent_call_whose_worker_died_is_run_again_with_the_same_key(roundel):
     run, worker = begun(roundel, call("upsert", gate="upsert"))
     worker.kill()

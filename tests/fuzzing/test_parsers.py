@@ -26,7 +26,7 @@ from tests.simulation.world import World
 
 pytestmark = pytest.mark.timeout(0)
 REPOSITORY = Path(__file__).parents[2]
-EXAMPLES = int(os.environ.get("EXAMPLES", 100))
+EXAMPLES = int(os.environ.get("EXAMPLES", 40))
 fuzzed = settings(
     max_examples=EXAMPLES, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

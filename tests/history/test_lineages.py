@@ -124,6 +124,7 @@ def test_a_fork_of_a_threads_failed_run_asks_about_what_the_next_run_has_paid(ro
     assert (roundel.pending(fork)[0].kind, paid(roundel, resent, fork)) == ("repeat", [4999])
 
 
+@pytest.mark.long
 def test_a_rejected_task_asks_again_under_a_grant(deploy):
     pays, looks = (call("task", agent="worker", prompt=it) for it in ("Pay", "Look"))
     models = {"boss": script([pays], [looks], [pays], "Done."), "default": script("Worked.")}
@@ -152,6 +153,7 @@ def test_a_default_that_changes_between_two_runs_hides_no_repeat(deploy, first):
     assert [review.kind for review in start(call("wire", currency="EUR")).reviews] == ["repeat"]
 
 
+@pytest.mark.long
 def test_a_forks_end_triggers_only_what_is_new_and_the_first_requester_is_barred_there(deploy):
     trigger = {"id": "start", "type": "trigger", "event": "run.succeeded"}
     asking = {"id": "ok", "type": "review", "review": "Pay?", "policy": {"exclude_requester": True}}

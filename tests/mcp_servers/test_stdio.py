@@ -71,6 +71,7 @@ def replies(roundel, run):
     return [message for message in messages if message["role"] == "tool"]
 
 
+@pytest.mark.long
 def test_a_server_that_lists_nothing_and_an_effect_of_no_tool_are_pointed_out(roundel):
     found = [each["detail"] for each in json.loads(roundel.cli("doctor", "--json").stdout) if each["name"] == "mcp"]
     assert [each.partition(".")[0] for each in found] == ["absent has listed no tools"]

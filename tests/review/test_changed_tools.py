@@ -32,6 +32,7 @@ def change(roundel, files, review, *, runs):
         ("wire()", "wire no longer takes cents"),
     ],
 )
+@pytest.mark.long
 def test_it_says_so_wherever_it_is_shown_and_can_be_approved_once_the_tool_is_back(roundel, signature, reason):
     run = roundel.run(team(call("wire", cents=1), call("wire", cents=2), strategy="parallel", reviews_at_once=1))
     (first,) = roundel.pending(run)

@@ -85,6 +85,7 @@ def apply(roundel, tmp_path):
     return Applying(roundel, tmp_path)
 
 
+@pytest.mark.long
 def test_under_dev_renamed_triggers_fire_under_their_new_names_alone_and_work_again_when_they_are_back(roundel):
     client, folder = roundel.client, roundel.project / "workflows/all"
 

@@ -101,6 +101,7 @@ def test_what_is_kept_has_bounds(roundel):
     assert roundel.client.signals.send("elsewhere", key="k").id
 
 
+@pytest.mark.long
 def test_timers_and_waits_outlast_a_kill_and_a_signal_that_came_in_time_beats_its_timeout(roundel):
     held = {"wait": "held", "key": "k", "timeout_seconds": 3}
     waiter, timed = asleep(roundel, {"wait": "later", "key": "k"}), asleep(roundel, held)

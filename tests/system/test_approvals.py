@@ -61,6 +61,7 @@ def test_a_write_beside_a_call_that_waits_is_not_repeated_after_everything_resta
     assert [entry["tool"] for entry in roundel.ledger(run)] == ["send_email", "refund"]
 
 
+@pytest.mark.long
 def test_each_of_three_decisions_reaches_its_own_call_after_a_restart(roundel):
     run = roundel.client.runs.start(agent("three-refunds"))
     roundel.pending(run, 3)

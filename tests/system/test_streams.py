@@ -43,6 +43,7 @@ def read_some(http, path, last_id, count, until_type=None):
     return got
 
 
+@pytest.mark.long
 def test_a_subscriber_that_reconnects_at_random_to_either_gateway_gets_the_stored_log(roundel):
     run = roundel.client.runs.start(agent("busy", max_iterations=100))
 

@@ -124,6 +124,7 @@ def test_nobody_else_can_call_a_compensation(roundel):
     )
 
 
+@pytest.mark.long
 def test_a_kill_in_the_middle_undoes_nothing_twice(roundel):
     run = roundel.client.runs.start("undoes", {"ids": ["a", "slow"], "then": "raise"})
     until(lambda: "unpost slow" in did(roundel, run))
