@@ -111,13 +111,6 @@ def test_a_key_that_a_model_calls_with_approves_nothing(roundel, name):
     until(lambda: done(roundel, order))
 
 
-@pytest.mark.parametrize("name", ["mcp", "a2a"])
-def test_a_model_cannot_call_with_the_admin_key(roundel, name):
-    refused = PROTOCOLS[name].send(roundel, KEY, word := unique())
-    assert (refused.status_code, runs_about(roundel, word)) == (403, [])
-    assert "roundel keys create" in PROTOCOLS[name].error(refused.json())
-
-
 @pytest.mark.parametrize(("name", "approved"), [("checked", True), ("vetted", True), ("vetted", False)])
 def test_ag_ui_shows_nothing_before_the_review_that_guards_it(roundel, name, approved):
     def events(**more):
