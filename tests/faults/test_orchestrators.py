@@ -120,7 +120,7 @@ def test_250_live_runs_finish_though_their_orchestrator_dies_and_postgres_restar
 
 UPGRADE = """
 from roundel_core.strategies import BUILT_IN, STRATEGIES
-from roundel_core.strategies.registry import built_in
+from roundel_core.strategies.team import built_in
 from roundel_core.strategies.tasks import Result
 
 @built_in(least=1)
