@@ -151,6 +151,8 @@ async def _apply(forks: Mapping[bytes, RunProgress], connection: Connection, rec
         untracked = new[1:] if first.seq == 1 else new
         if forks and untracked and untracked[0].hash in forks:
             progress, untracked = forks[untracked[0].hash], untracked[1:]
+        if new[-1].type in ENDINGS:  # An ended run's row is the same, whether or not its start came in this batch.
+            progress, untracked = RunProgress(), new[-1:]
         usage += [(first.workspace, id, each) for each in _track(progress, untracked)]
         state = (progress.status, progress.wake_at, _PROGRESS.dump_json(progress, exclude_defaults=True))
         ended_at = new[-1].time if progress.ended else None
