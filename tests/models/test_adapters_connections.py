@@ -21,8 +21,11 @@ WHOLE = HEAD + b"%x\r\n%b\r\n" % (len(EVENT), EVENT)
 
 
 @asynccontextmanager
-async def raw_server(*writes, tls=None):
-    """Gives the settings of a model whose server writes these bytes, and hangs up."""
+async def raw_server(*writes, tls=None, lingers=False):
+    """Gives the settings of a model whose server writes these bytes, and hangs up.
+
+    One that `lingers` hangs up only when the next request arrives.
+    """
 
     async def serve(reader, writer):
         head = (await reader.readuntil(b"\r\n\r\n")).lower()
@@ -30,6 +33,7 @@ async def raw_server(*writes, tls=None):
         for each in writes:
             writer.write(each)
             await asyncio.sleep(0.01 * (each is HEAD))  # So that what follows is read apart from it.
+        await reader.read(int(lingers))
         writer.close()
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as server:
@@ -54,6 +58,14 @@ async def test_a_whole_answer_counts_though_its_connection_then_breaks(comments)
     async with raw_server(HEAD, padding, WHOLE.removeprefix(HEAD)) as config:
         adapter = Adapter(config)
         assert {(await adapter.ask()).message.text for _ in range(10)} == {"Hi"}
+
+
+async def test_a_request_that_meets_a_connection_which_the_server_closes_is_sent_on_another():
+    async with raw_server(WHOLE + b"0\r\n\r\n", lingers=True) as config:
+        adapter = Adapter(config)
+        for at_once in (1, 1, 3, 1):
+            replies = await asyncio.gather(*(adapter.ask() for _ in range(at_once)))
+            assert {reply.message.text for reply in replies} == {"Hi"}
 
 
 @pytest.mark.parametrize(

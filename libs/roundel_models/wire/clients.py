@@ -127,6 +127,16 @@ async def _when_cancelled(close: Callable[[], Awaitable[None]]) -> None:
         await close()
 
 
+def is_closed_connection(error: BaseException | None) -> bool:
+    """True if a request failed because the server closed a connection that had been open."""
+    import aiohttp
+
+    while error and not isinstance(error, aiohttp.ClientError):
+        error = error.__cause__
+    closed = aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | aiohttp.ClientConnectionResetError
+    return isinstance(error, closed) and not isinstance(error, aiohttp.ClientConnectorError)
+
+
 def is_event_stream(response: httpx2.Response) -> bool:
     kind = response.headers.get("content-type", "").partition(";")[0]
     return response.is_success and kind.strip().lower() in ("text/event-stream", "application/vnd.amazon.eventstream")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import cast
@@ -13,7 +14,7 @@ from roundel_contracts.base import Json
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import EndpointAccess
-from roundel_models.wire.clients import SdkClient, is_event_stream, stall_timeout
+from roundel_models.wire.clients import Encode, SdkClient, is_closed_connection, is_event_stream, stall_timeout
 from roundel_models.wire.errors import WireError, classify_error, retry_after
 from roundel_models.wire.reply import MAX_REPLY_CHARS, ReplyBuilder
 from roundel_values.digits import number
@@ -25,6 +26,7 @@ _Events = AsyncGenerator[httpx2.ServerSentEvent, None]
 _MAX_EVENT_BYTES = 2 * MAX_REPLY_CHARS
 _MESSAGE_CHARS = 1000
 _LINGER_SECONDS = 0.25
+_STALE_CONNECTIONS, _STALE_SECONDS = 3, 1.0
 _CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET")
 """More variables to mask in errors. AWS quotes the whole request, with its session token, when a signature is wrong."""
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -37,6 +39,7 @@ class ModelEndpoint:
         self, access: EndpointAccess, path: str, silence: float, sdk: Callable[[EndpointAccess, str, float], SdkClient]
     ) -> None:
         self._client, self._silence = sdk(access, path, silence), silence
+        self._has_answered = False
         url = self._client.url
         self._url = f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}{path}"
         self._scrubber = Scrubber([access.key, url.password, *map(os.environ.get, _CLOUD_SECRETS)])
@@ -44,7 +47,7 @@ class ModelEndpoint:
     async def ask(self, body: Json, answer: ReplyBuilder, on_text: OnText) -> Reply:
         began = False
         try:
-            async with aclosing(await self._client.post(body, answer.prompt.transcript.encode)) as response:
+            async with aclosing(await self._post(body, answer.prompt.transcript.encode)) as response:
                 if not is_event_stream(response):
                     raise await self._response_error(response)
                 began = True
@@ -65,6 +68,23 @@ class ModelEndpoint:
             usage=answer.usage,
             began=began,
         )
+
+    async def _post(self, body: Json, encode: Encode) -> httpx2.Response:
+        """Send a request, and send it again if it met a kept connection that the server had just closed.
+
+        llama.cpp closes its connection after each stream without saying so, and proxies close idle ones. Such a
+        request fails at once. Each attempt uses up one connection.
+        """
+        started = time.monotonic()
+        for _ in range(_STALE_CONNECTIONS * self._has_answered):
+            try:
+                return await self._client.post(body, encode)
+            except self._client.broken as error:
+                if not is_closed_connection(error) or time.monotonic() - started > _STALE_SECONDS:
+                    raise
+        response = await self._client.post(body, encode)
+        self._has_answered = True
+        return response
 
     def _connection_error(self, error: Exception, began: bool) -> WireError:
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.HTTPError) else error
