@@ -20,17 +20,26 @@ def collect_periodically() -> AbstractAsyncContextManager[None]:
     """Freeze all that is loaded, and collect on a timer from then on. Enter this once startup is over."""
     gc.freeze()
     gc.set_threshold(50_000, 1, _NEVER)  # For work that makes much garbage before it lets the clock have a turn.
-    kept = sys.getallocatedblocks()
+    kept = lowest = sys.getallocatedblocks()
 
     async def young() -> None:
         gc.collect(1)
 
+    async def measure() -> None:
+        nonlocal lowest
+        lowest = min(lowest, sys.getallocatedblocks())
+
     async def full() -> None:
-        """Collect all generations, but only once the heap has grown, since that walks every live run."""
-        nonlocal kept
-        if sys.getallocatedblocks() > kept * _GROWTH:
+        """Collect all generations, which walks every live run, if the heap has stayed larger for a whole period.
+
+        Garbage stays. A large run that comes and goes is no reason for a long pause.
+        """
+        nonlocal kept, lowest
+        if lowest > kept * _GROWTH:
             gc.collect()
             kept = sys.getallocatedblocks()
-        kept = min(kept, sys.getallocatedblocks())
+        else:
+            kept = min(kept, lowest)
+        lowest = sys.getallocatedblocks()
 
-    return periodically((_YOUNG_SECONDS, young), (_FULL_SECONDS, full))
+    return periodically((_YOUNG_SECONDS, young), (_FULL_SECONDS / 60, measure), (_FULL_SECONDS, full))

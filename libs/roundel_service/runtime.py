@@ -126,7 +126,8 @@ class Runtime:
         try:
             await encryption_keys.require(self.database)
         except MissingKey as missing:
-            logger.error("encryption_key_missing", error=str(missing))
+            if not self.draining.is_set():
+                logger.error("encryption_key_missing", error=str(missing))
             self.draining.set()
         else:
             await encryption_keys.announce(self.database)

@@ -41,3 +41,18 @@ async def test_an_old_cycle_is_freed_once_the_heap_has_grown(monkeypatch):
         reference = weakref.ref(cycle)
         del cycle
         assert await freed(reference)
+
+
+async def test_a_heap_that_is_large_only_for_a_while_is_not_walked(monkeypatch):
+    chores, walks = [], []
+    monkeypatch.setattr(garbage_collection, "periodically", lambda *pairs: chores.extend(chore for _, chore in pairs))
+    monkeypatch.setattr(garbage_collection, "_GROWTH", 1.01)
+    monkeypatch.setattr(gc, "collect", lambda: walks.append("all"))
+    garbage_collection.collect_periodically()
+    _, measure, full = chores
+    for _ in range(3):
+        await measure()
+        large = Cycle(100_000)
+        await full()
+        large.ballast.clear()
+    assert walks == []
