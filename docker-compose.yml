@@ -13,7 +13,7 @@ x-project: &project
   read_only: true
 
 x-confined: &confined
-  image: ${PROJECT_IMAGE:-localhost/roundel:0.1.0}
+  image: ${PROJECT_IMAGE:-localhost/roundel:0.2.0}
   pull_policy: never
   user: ${PROJECT_USER:-10001:10001}
   read_only: true
@@ -78,7 +78,7 @@ services:
 
   migrate:
     <<: *confined
-    image: localhost/roundel:0.1.0
+    image: localhost/roundel:0.2.0
     command: [migrate, --wait, "60"]
     environment: *servers
     depends_on:

@@ -1,4 +1,4 @@
-# One image for every service. From the repository's root: docker build -f deploy/Dockerfile -t localhost/roundel:0.1.0 .
+# One image for every service. From the repository's root: docker build -f deploy/Dockerfile -t localhost/roundel:0.2.0 .
 ARG PYTHON=python:3.11-slim-trixie
 
 FROM ${PYTHON} AS dependencies

@@ -10,7 +10,7 @@ from roundel_contracts.configuration import Configuration
 from roundel_project.configuration import load_configuration
 from roundel_project.sources import read_text
 
-ROUNDEL_IMAGE = "localhost/roundel:0.1.0"
+ROUNDEL_IMAGE = "localhost/roundel:0.2.0"
 _EXTRA_OF_PROVIDER = {"azure-openai": "azure"} | {
     name: name for name in ("bedrock", "vertex", "local", "chroma", "milvus", "pinecone", "qdrant")
 }

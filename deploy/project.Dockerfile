@@ -1,6 +1,6 @@
 # Roundel with a project in it, and the packages of the project's requirements.txt, if it has one:
 # docker build -f deploy/project.Dockerfile -t registry.example.com/shop:1 path/to/shop
-ARG ROUNDEL=localhost/roundel:0.1.0
+ARG ROUNDEL=localhost/roundel:0.2.0
 
 FROM ${ROUNDEL}
 # A pool's image is built on the project's, with requirements-POOL.txt.

@@ -38,10 +38,9 @@ def roundel(release, deploy_for_module, shared_postgres):
 
 def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):
     stored = roundel.sql("SELECT type, version, payload FROM roundel.records WHERE payload IS NOT NULL")
+    known = {each["title"] for each in saved(release, "interface")["events"]["oneOf"]}
     since = {"definition.claimed"}  # `roundel dev` has just said which file each definition is from.
-    assert {decode(*row).TYPE for row in stored} - since == {
-        each["title"] for each in saved(release, "interface")["events"]["oneOf"]
-    }
+    assert {decode(*row).TYPE for row in stored} == known | since
     if release == version("roundel"):
         assert BUILT_IN.keys() <= saved(release, "runs").keys()
 
@@ -79,6 +78,15 @@ def test_its_database_answers_as_it_did_also_from_rebuilt_projections(roundel, n
     assert_it_answers_as_it_did(roundel, notes)
     roundel.http.post("/v1/projections/rebuild").raise_for_status()
     assert_it_answers_as_it_did(roundel, notes)
+
+
+def test_its_log_verifies_against_the_checkpoint_that_it_signed(roundel, notes):
+    if "checkpoint" not in notes:
+        pytest.skip("This release signed nothing.")
+    (roundel.project / "kept.json").write_text(notes["checkpoint"])
+    key = json.loads(notes["checkpoint"])["public_key"]
+    verified = roundel.cli("log", "verify", "--checkpoint=kept.json", f"--public-key={key}")
+    assert verified.returncode == 0, verified.stdout + verified.stderr
 
 
 def test_its_runs_are_found_by_their_words_errors_and_short_ids(roundel):

@@ -28,9 +28,10 @@ def bank(folder, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def roundel(folder, bank, deploy_for_module, shared_postgres):
+def roundel(folder, notes, bank, deploy_for_module, shared_postgres):
     url, files = restored(folder, shared_postgres), saved(folder, "project")
-    roundel = deploy_for_module("dev", database_url=url, files=files, environment={"LEDGER": str(bank)})
+    environment = notes.get("environment", {}) | {"LEDGER": str(bank)}
+    roundel = deploy_for_module("dev", database_url=url, files=files, environment=environment)
     yield roundel
     assert roundel.logged("error") == []
 

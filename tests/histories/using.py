@@ -3,7 +3,7 @@
 import json
 from itertools import count
 
-from roundel import Client
+from roundel import Client, File
 from roundel.resources.definitions import apply_call
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.origins import ProjectFiles
@@ -47,6 +47,40 @@ def every_strategy(roundel):
     return runs
 
 
+def python_workflows(roundel):
+    """Gives more runs that are kept as exports, by name."""
+    client = roundel.client
+    runs = {f"trip-{city}": client.runs.start("trip", city) for city in ("Oslo", "Lima")}  # The second is queued.
+    for city in ("Oslo", "Lima"):
+        client.signals.send("confirmed", {"seat": "4A"}, key=city)
+        runs[f"trip-{city}"].result(60)
+    runs["saga"] = client.runs.start("failed_trip", ["flight", "ferry"])
+    client.reviews.decide(roundel.pending(runs["saga"])[0].id, "reject")
+    assert roundel.ended(runs["saga"]).compensated
+    return runs
+
+
+def values_stored_apart(roundel):
+    """An attachment, a redacted value, and a large input that several steps share."""
+    client = roundel.client
+    receipt = File.from_bytes(b"Two mugs.", "receipt.txt")
+    client.runs.start("a", {"card": "4111 1111 1111 1111", "receipt": receipt}, metadata={"customer": 7}).result(60)
+    each = {"agent": "a", "for_each": [1, 2], "input": "${item}: ${input}"}
+    client.runs.start(team(each), "A long text. " * 6000).result(60)
+
+
+def retries(roundel):
+    client = roundel.client
+    run = client.runs.start(team({"review": "Again?"}), metadata={"batch": "yes"})
+    roundel.pending(run)
+    for action in ("cancel", "retry"):
+        assert client.batches.wait(client.batches.create(action, metadata={"batch": "yes"}).id, 60).done == 1
+        roundel.ended(run)
+    retry = run.retry()
+    client.reviews.decide(roundel.pending(retry)[0].id, "approve")
+    retry.result(60)
+
+
 def workspaces(roundel):
     """Gives keys, by principal."""
     client = roundel.client
@@ -81,7 +115,7 @@ def memory(roundel):
     client.documents.delete_collection("scratch")
     client.memories.remember("Tea is at four.", tags=["habits"])
     client.snapshots.take("before")
-    until(lambda: list(client.graph.search("Lovelace")))
+    until(lambda: list(client.graph.search("Lovelace")) and client.graph.summary().pending == 0)
 
 
 def plugins(roundel):
@@ -139,7 +173,10 @@ def schedules_and_triggers(roundel):
     until(lambda: list(client.runs.list(target="watches", status="succeeded")))
     for name in ("watches", "slow", "held"):
         client.definitions.delete(name)
-    client.schedules.create("leap-day", "looks", cron="0 0 29 2 *", catch_up_seconds=5)
+    client.schedules.create("leap-day", "looks", cron="0 0 29 2 *")
+    client.schedules.update("leap-day", catch_up_seconds=5)
+    client.schedules.pause("leap-day")
+    client.schedules.resume("leap-day")
 
 
 def leave_waiting(roundel, keys):

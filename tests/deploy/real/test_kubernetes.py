@@ -67,7 +67,7 @@ def test_the_production_shape_is_admitted_and_a_failed_migration_replaces_no_pod
 
     later = values | {"image": {"repository": "registry.example.com/shop", "tag": "2"}}
     status, said = space.helm("upgrade", later, jobs="Failed")
-    assert (status, "pre-upgrade" in said, images(space)) == (1, True, {"registry.example.com/shop:0.1.0"}), said
+    assert (status, "pre-upgrade" in said, images(space)) == (1, True, {"registry.example.com/shop:0.2.0"}), said
     succeeds(space, "upgrade", later)
     assert images(space) == {"registry.example.com/shop:2"}
 

@@ -1,3 +1,4 @@
+name: histories
 models:
   default:
     provider: scripted
@@ -16,8 +17,16 @@ models:
       - {when: {last.text: {$contains: Give your answer}}, text: Done}
       - {when: {system: {$contains: You lead}}, text: '{"tasks": [{"to": "x", "task": "Go"}]}'}
       - {text: Noted.}
+  reader:
+    provider: rules
+    rules:
+      - {text: '{"nodes": [{"name": "Ada Lovelace", "type": "Person"}], "edges": []}'}
+memory:
+  graph: {model: reader}
+redact:
+  patterns: [card]
 permissions:
-  tools: {"notes.*": allow}
+  tools: {"notes.*": allow, book: allow}
   rules:
     - {tool: refund, when: {arguments.cents: {$gt: 1000}}, action: ask, review: {quorum: 2}}
 http:

@@ -143,7 +143,7 @@ TEAMS = {
 def files():
     found = files_of(Path(__file__).with_name("project")) | {"tools/ledger_tools.py": ""}
     permissions = {"tools": {"tip": "allow", "wire": "allow", "audit": "ask"}}
-    found["roundel.yaml"] = json.dumps({"models": MODELS, "permissions": permissions}, indent=1)
+    found["roundel.yaml"] = json.dumps({"name": "waiting", "models": MODELS, "permissions": permissions}, indent=1)
     for name in MODELS:
         keys = {"model": name, "tools": "echo, audit, tip, pay"} | AGENT_KEYS.get(name, {})
         found[f"agents/{name}.md"] = f"---\n{json.dumps(keys)}\n---\nYou are {name}.\n"

@@ -5,6 +5,8 @@ from tests.support.waiting import until
 
 REPEATING = ("fork", "thread-next")
 """These come to a payment that has been made. It is rejected, and no other run may ask about a repeat."""
+SIGNALLED = ("callback", "queued-callback")
+"""Each waits for a signal whose key is its name."""
 APPROVED = ("manual", "tool_approval", "before_task", "unknown_outcome")
 
 
@@ -15,7 +17,10 @@ def ledger(folder):
 def finish(roundel, ids):
     """Gives how each run ended, by name, with the kinds of the reviews that were decided on the way."""
     client = roundel.client
-    client.runs.get(ids["paused"]).resume()
+    for name in ids.keys() & {"paused", "nap"}:
+        client.runs.get(ids[name]).resume()
+    for name in ids.keys() & SIGNALLED:
+        client.signals.send("payee", f"{name}-1", key=name)
     ids = ids | {"thread-next": client.runs.start("thread-next", "Pay, please.", thread="invoice").id}
     names, asked = {id: name for name, id in ids.items()}, {name: [] for name in ids}
 

@@ -2,7 +2,7 @@ import os
 import time
 from pathlib import Path
 
-from roundel import tool
+from roundel import ToolError, tool
 
 
 @tool(effect="read")
@@ -30,3 +30,15 @@ def refund(order: str, cents: int) -> str:
     with (Path(os.environ["LEDGER"]) / "refunds.log").open("a") as log:
         log.write(f"{order} {cents}\n")
     return f"Refunded {cents}."
+
+
+@tool(effect="write")
+def book(what: str) -> str:
+    """Book something."""
+    return f"booking-{what}"
+
+
+@book.compensate
+def cancel_booking(what: str) -> None:
+    if what == "ferry":
+        raise ToolError("A ferry cannot be cancelled.")

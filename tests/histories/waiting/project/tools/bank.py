@@ -24,6 +24,11 @@ def tip(to: str) -> str:
     return record(to)
 
 
+@tip.compensate
+def take_back(to: str) -> None:
+    record(f"back-{to}")
+
+
 @tool
 def wire(to: str) -> str:
     """Pay somebody, and never hear back."""
