@@ -26,7 +26,7 @@ SCROLL = """async (list) => {
 
 
 def a_long_run_in_the_console(postgres, turns=2500):
-    """From the start of navigation to the first frame with steps, in five new profiles; then four rows a frame."""
+    """Time a long run's page to its first frame with steps, in five new profiles. Then scroll four rows a frame."""
     with roundel(postgres, turns) as deployment, chromium() as browser:
         run = deployment.client.runs.start(f"turns-{turns}").wait(600)
         assert run.seq >= 10_000

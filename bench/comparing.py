@@ -95,7 +95,7 @@ def _print_tables(samples, engines):
 
 
 def _targets(samples):
-    """Those whose engines were measured."""
+    """Return the targets whose engines were measured."""
     speed, ms, stored, restate = samples.speed, samples.ms_a_step, samples.stored, "restate-tuned"
     ratios = [
         ("Python workflow, steps a second, against tuned Restate", speed, "workflow", restate, {"at_least": 1}),

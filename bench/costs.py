@@ -90,7 +90,7 @@ def own_seconds(pid):
 
 
 def _processes():
-    """By id: the parent, the process's own seconds, and those of its children that have ended."""
+    """Map each process id to its parent, its own processor seconds, and those of its children that have ended."""
     found, ticks = {}, os.sysconf("SC_CLK_TCK")
     for file in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):

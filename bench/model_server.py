@@ -80,14 +80,14 @@ def _events(format, tokens, calls):
 
 
 class ModelServer:
-    """Its attributes may be changed between runs."""
+    """A fake model provider, whose attributes may be changed between runs."""
 
     def __init__(self, format):
         self.format, self.url = format, None
         self.tokens = 1
-        """Of text, in each reply."""
+        """The tokens of text in each reply."""
         self.seconds_an_event = 0
-        """With none, a reply is written all at once."""
+        """The delay between a reply's events. At 0, a reply is written all at once."""
         self.on_request = lambda turn: None
 
     def events_a_run(self, turns):
@@ -120,7 +120,7 @@ class ModelServer:
 
 @contextmanager
 def model_server(format):
-    """On loopback, and on a thread of this process."""
+    """Run a `ModelServer` on loopback, in a thread of this process."""
     model, loop = ModelServer(format), uvloop.new_event_loop()
     server = loop.run_until_complete(asyncio.start_server(model.serve, "127.0.0.1", 0, limit=2**24, backlog=1024))
     model.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"

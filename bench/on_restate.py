@@ -37,7 +37,7 @@ TUNED_SERVER = {
         for work in ("STATISTICS", "WAL_COMPRESSION", "L0_L1_COMPRESSION")
     },
 }
-"""These gave nothing: no retention of journals, larger batches of commands, one thread, and two workers for granian."""
+"""Restate's tuning. No gain came from dropping journals, larger command batches, one thread or two granian workers."""
 TUNED_SERVICE = [
     "granian",
     "--interface=asginl",
@@ -76,7 +76,7 @@ async def _run(request):
 
 @contextmanager
 def restate(tuned):
-    """On an empty folder, and warmed up. Gives `measure(at_once, **until)`, which is as Roundel's."""
+    """Start Restate on an empty folder and warm it up. Yields `measure(at_once, **until)`, like Roundel's."""
     ingress, admin, node, service = (free_port() for _ in range(4))
     settings = {
         "RESTATE_DISABLE_TELEMETRY": "true",

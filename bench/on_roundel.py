@@ -53,7 +53,7 @@ WORKLOADS = {"agent": ("turns-10", "Begin."), "workflow": ("loop", 10), "write":
 
 @contextmanager
 def roundel(postgres, *turn_counts, delay=0, more_models=None, **options):
-    """On a new database, with `WORKLOADS`, an agent `turns-N` for each count, and a team `asks` that needs approval."""
+    """Start Roundel afresh with `WORKLOADS`, an agent `turns-N` per count, and a team `asks` that needs approval."""
     loops = {f"turns-{n}": ("fetch", n, delay) for n in turn_counts}
     loops |= {"warm-up": ("fetch", 2, 0), "writes": ("store", 10, 0)}
     models = {

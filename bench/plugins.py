@@ -39,7 +39,7 @@ def a_warm_call(postgres):
 
 
 def _milliseconds(run):
-    """From each `tool.requested` to its `tool.completed`."""
+    """Return the milliseconds from each `tool.requested` to its `tool.completed`."""
     times = [event.time for event in run.events() if event.type in ("tool.requested", "tool.completed")]
     assert len(times) == 2 * CALLS
     return [(end - start).total_seconds() * 1000 for start, end in zip(times[::2], times[1::2], strict=True)]

@@ -28,7 +28,7 @@ ROUNDS = 40
 BEGAN = datetime(2026, 1, 1, tzinfo=UTC)
 WORDS = [f"w{nth}" for nth in range(20_000)]
 RARE = 20
-"""So many runs of either log were cancelled, and have the word `rare`."""
+"""How many runs of either log were cancelled, and have the word `rare`."""
 EVENT = [
     "position",
     "time",

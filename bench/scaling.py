@@ -96,7 +96,7 @@ def a_long_timeline(postgres, turns=2500):
 
 
 def a_takeover(postgres, runs=250):
-    """From the `kill -9` of one of two orchestrators until the other has all the runs in hand."""
+    """Time a takeover, from the `kill -9` of one of two orchestrators until the other has all the runs."""
     configuration = {"models": {"slow": script("Done.", delay=600)}}
     with (
         tempfile.TemporaryDirectory() as folder,

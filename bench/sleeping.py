@@ -69,7 +69,7 @@ def many_timers_at_once(postgres, runs=10_000):
 
 
 def a_signal(postgres, runs=100):
-    """From before its request is sent until the step after the wait has asked for its tool."""
+    """Time a signal, from before its request is sent until the step after the wait has asked for its tool."""
 
     async def send(run):
         async with connection(deployment) as request:

@@ -94,7 +94,7 @@ class _Subscriber(asyncio.Protocol):
             self.done.set()
 
     def delays(self, since):
-        """For each event, the milliseconds from its `time`, which is stamped before its commit."""
+        """Yield each event's delay in milliseconds, from its `time`, which is stamped before its commit."""
         unfinished = b""
         for at, data in self.came:
             *lines, unfinished = (unfinished + data).split(b"\n")
@@ -149,7 +149,7 @@ def many_subscribers(postgres):
 
 
 def ten_reads(postgres):
-    """Of a sync tool that sleeps for a second. The whole run is timed, from its POST."""
+    """Time a whole run, from its POST, that makes ten reads with a sync tool that sleeps for a second."""
     models = {"reader": script([call("look", seconds=1)] * 10, "Done.")}
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -103,7 +103,7 @@ def _readers(configuration: Configuration, workers: Mapping[str, str]) -> dict[s
 
 
 def _env_files(project: Path) -> list[str]:
-    """They are covered, or every container could read all the secrets. A link that leads outside shows nothing."""
+    """List the `.env` files to hide from the containers. A link that leads outside the project shows nothing."""
     files = {file.resolve() for pattern in (".env", ".env.*", ".envrc") for file in project.glob(pattern)}
     inside = (file for file in files if file.is_file() and file.is_relative_to(project))
     return sorted(file.relative_to(project).as_posix().replace("$", "$$") for file in inside)

@@ -45,7 +45,7 @@ def _extras_for(configuration: Configuration) -> set[str]:
 
 
 def _add_packages(engine: Engine, requirements: Path, base: str, image: str) -> None:
-    """From that file alone, unless it names others. Or each file that a tool wrote would make a new image."""
+    """Build an image from `requirements` alone, unless it names other files, so that tools' files cause no rebuild."""
     lines = (line.partition("#")[0].strip() for line in read_text(requirements).splitlines())
     names_files = any(re.search(r"^(\.|-[rcef]|--(req|con|edi|find))|^[^-\s@]*/|file:|\.(whl|gz)$", it) for it in lines)
     with tempfile.TemporaryDirectory() as alone:

@@ -76,7 +76,7 @@ def prepare(root: Path, given: Mapping[str, str], engine: str = "docker") -> dic
 
 
 def start(root: Path, chosen: Mapping[str, str], *, accept: bool = False) -> None:
-    """With `accept`, the project's plugins are granted what they ask for, and nobody is asked."""
+    """Build, migrate and start the deployment. With `accept`, plugins get what they ask for, with no question."""
     project = Path(chosen["PROJECT_FOLDER"])
     with open_engine(root) as engine:
         build_images(engine, project, chosen["EXTRAS"])
@@ -104,7 +104,7 @@ def _gateway_url(chosen: Mapping[str, str]) -> str:
 
 
 def _project(root: Path, named: str | None, before: str | None) -> Path:
-    """Only a first `make up` makes one: after that, a folder that is missing is a typing mistake."""
+    """Return the project's folder. Only a first `make up` creates it: later, a missing folder is a typing mistake."""
     project = (root / Path(named or before or "shop").expanduser()).resolve()
     if not before and not project.exists() and project.parent.is_dir():
         with redirect_stdout(StringIO()):
@@ -120,7 +120,7 @@ def _project(root: Path, named: str | None, before: str | None) -> Path:
 
 
 def _settings(variables: Mapping[str, str]) -> settings.Settings:
-    """As the services will have them, so that a mistake is named here and not in a container's log."""
+    """Load the settings as the services will, so that a mistake is named here and not in a container's log."""
     fields = {f"ROUNDEL_{name.upper()}": name for name in settings.Settings.model_fields}
     given = {fields[name]: value for name, value in variables.items() if value and name in fields.keys() - WIRING}
     return settings.load(**{"drain_seconds": settings.Settings.model_fields["drain_seconds"].default, **given})
@@ -151,7 +151,7 @@ def _variables(file: Path) -> dict[str, str]:
 
 
 def _keep(file: Path, changes: Mapping[str, str]) -> None:
-    """Its other lines stay, in the UTF-8 that compose reads."""
+    """Write `changes` to an `.env` file and keep its other lines, in the UTF-8 that compose reads."""
     write_private(file, read_text(file) if file.is_file() else "")
     for name, value in changes.items():
         set_key(file, name, value, quote_mode="auto")

@@ -82,7 +82,7 @@ def show(report: str, file: Path) -> None:
 
 
 def save(report: str, repository: Path) -> Path:
-    """In this folder, unless that would change the repository."""
+    """Save the report in the current folder, unless that would change the repository."""
     folder = Path(tempfile.mkdtemp(prefix="roundel-report-")) if Path.cwd().is_relative_to(repository) else Path.cwd()
     (file := folder / "roundel-report.md").write_text(f"{report}\n", encoding="utf-8")
     return file
