@@ -14,8 +14,8 @@ from pathlib import Path
 import yaml
 from dotenv import dotenv_values, set_key
 
+from deploy.compose_overrides import WIRING, compose_overrides
 from deploy.engine import choose_engine, open_engine
-from deploy.fitting import WIRING, fit
 from deploy.images import build_images, project_image
 from roundel_cli.commands.project import init
 from roundel_cli.errors import CommandError, is_expected
@@ -33,7 +33,7 @@ from roundel_stack.files import make_private, write_private
 _PASSWORDS = ("POSTGRES_PASSWORD", "NATS_PASSWORD", "ADMIN_KEY", "GRAFANA_PASSWORD")
 _PROVIDER_VARIABLES = (*PROVIDER_KEY_VARIABLES, OPENAI.url_variable, ANTHROPIC.url_variable)
 """Taken from the shell. Without its address, a proxy's key and the prompts would go to the provider's own server."""
-_FITTED = ".compose/project.yml"
+_OVERRIDES = ".compose/project.yml"
 _USER = 10001
 _JAEGER = "http://jaeger:4318"
 
@@ -54,14 +54,18 @@ def prepare(root: Path, given: Mapping[str, str], engine: str = "docker") -> dic
     drain_seconds = _settings(variables).drain_seconds
 
     base = yaml.safe_load((root / "docker-compose.yml").read_text())
-    fitted = fit(base, project, configuration, variables, engine=engine, sandbox=sandbox, drain_seconds=drain_seconds)
-    make_private((root / _FITTED).parent)
-    write_private(root / _FITTED, f"# Written by `make up`, each time. It holds secrets.\n{yaml.safe_dump(fitted)}")
+    overrides = compose_overrides(
+        base, project, configuration, variables, engine=engine, sandbox=sandbox, drain_seconds=drain_seconds
+    )
+    make_private((root / _OVERRIDES).parent)
+    write_private(
+        root / _OVERRIDES, f"# Written by `make up`, each time. It holds secrets.\n{yaml.safe_dump(overrides)}"
+    )
 
     own = [file.name for file in root.glob("docker-compose.override.y*ml")]
     endpoint = kept.get("OTLP_ENDPOINT", "")
     wanted = {name: kept.get(name) or secrets.token_hex(24) for name in _PASSWORDS} | {
-        "COMPOSE_FILE": os.pathsep.join(["docker-compose.yml", _FITTED, *own]),
+        "COMPOSE_FILE": os.pathsep.join(["docker-compose.yml", _OVERRIDES, *own]),
         "COMPOSE_PROFILES": "observe" if observe else "",
         "OTLP_ENDPOINT": endpoint if endpoint not in ("", _JAEGER) else _JAEGER if observe else "",
         "SANDBOX": "yes" if sandbox else "no",

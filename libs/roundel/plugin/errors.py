@@ -2,15 +2,15 @@
 
 
 class PluginError(Exception):
-    """Raise it to fail the call with this message."""
+    """The error that a plugin raises to fail its call with a message."""
 
 
 class Skip(Exception):
-    """Raise it when there is nothing to do. The step succeeds, with the output `{"skipped": REASON}`."""
+    """A plugin has nothing to do. The step succeeds, with the output `{"skipped": REASON}`."""
 
 
 class UnknownOutcome(Exception):
-    """Raise it when you cannot tell whether a change took effect. If it ends a write, a person is asked."""
+    """A plugin cannot tell whether its change took effect. If the call is a write, a person is asked."""
 
 
 class Blocked(PluginError):

@@ -15,7 +15,7 @@ _RESERVED = re.compile(
 
 
 class WorkflowError(Exception):
-    """Raise it to fail the run. Any exception that is not one of these counts as a bug, and pauses the run."""
+    """The error that a workflow raises to fail its run. An unexpected exception is a bug, and pauses the run."""
 
     def __init__(self, message: str, code: str = "workflow_failed") -> None:
         if not re.fullmatch(r"[\w.:-]{1,100}", code) or _RESERVED.fullmatch(code):

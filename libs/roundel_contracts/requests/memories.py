@@ -16,7 +16,7 @@ from roundel_contracts.requests import Done, PageRequest, Request
 from roundel_contracts.views import Page
 
 
-class Remember(Request[Memory], name="memory.remember"):
+class StoreMemory(Request[Memory], name="memory.remember"):
     """Keep a memory."""
 
     caller: Caller

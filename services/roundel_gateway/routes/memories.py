@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Response
 
 from roundel_contracts.base import NAME_PATTERN, Name, Principal
 from roundel_contracts.memories import Memory, MemoryKind, MemorySearch, NewMemory, Recalled, Tag, memory_id
-from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
+from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, StoreMemory
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
 from roundel_gateway.access.memory_visibility import may_see, reader_of, visible
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/v1/memories", tags=["memories"])
 async def remember(ctx: Member, new: NewMemory, idempotency_key: IdempotencyKey = None) -> Response:
     """Store a memory. A repeated `Idempotency-Key` returns the same memory, or 409 with another body."""
     id = memory_id(idempotency_key) if idempotency_key else None
-    memory = await ask(ctx, Remember(caller=ctx.caller, new=new, id=id, once=True))
+    memory = await ask(ctx, StoreMemory(caller=ctx.caller, new=new, id=id, once=True))
     response = reply(memory, 201)
     response.headers["Location"] = f"/v1/memories/{memory.id}"
     return response
@@ -60,7 +60,7 @@ async def get_memory(ctx: Viewer, id: str) -> Response:
 @router.put("/{id}", response_model=Memory)
 async def put_memory(ctx: Member, id: Annotated[str, Path(pattern=NAME_PATTERN)], new: NewMemory) -> Response:
     """Replace a memory, or create one with an id of your choice."""
-    return reply(await ask(ctx, Remember(caller=ctx.caller, new=new, id=id)))
+    return reply(await ask(ctx, StoreMemory(caller=ctx.caller, new=new, id=id)))
 
 
 @router.delete("/{id}", status_code=204)

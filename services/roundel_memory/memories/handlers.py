@@ -10,7 +10,7 @@ from roundel_contracts.memories import SHORT_TERM_SECONDS, Memory, Recalled, mem
 from roundel_contracts.problems import Refused
 from roundel_contracts.recall import Passage
 from roundel_contracts.requests import Done
-from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
+from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, StoreMemory
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
 from roundel_memory.backends import Backends
@@ -31,7 +31,7 @@ class MemoryHandlers:
         self._database = runtime.database
         self._ranker = MemoryRanker(runtime.database, backends, ProjectNotes(runtime))
         self.handlers: Handlers = {
-            Remember: self.remember,
+            StoreMemory: self.remember,
             GetMemory: self.get,
             ListMemories: self.newest,
             RecallMemories: self.recall,
@@ -39,7 +39,7 @@ class MemoryHandlers:
         }
         self.periodic_tasks = (30, self.drop_expired), (2, self._ranker.embed_new)
 
-    async def remember(self, command: Remember) -> Memory:
+    async def remember(self, command: StoreMemory) -> Memory:
         """Save a memory. It is embedded afterwards, so an embedder's outage loses nothing."""
         workspace, language = command.caller.workspace, self._runtime.configuration.memory.language
         memory = self._new_memory(command)
@@ -61,7 +61,7 @@ class MemoryHandlers:
             await record_memory_use(self._database, workspace, command.run)
         return memory
 
-    def _new_memory(self, command: Remember) -> Memory:
+    def _new_memory(self, command: StoreMemory) -> Memory:
         new, at = command.new, wall_time()
         lasts = (new.ttl_seconds or SHORT_TERM_SECONDS) if new.kind == "short_term" else None
         scrubbed = self._runtime.scrubber().value(new.model_dump(include={"content", "tags", "metadata"}))

@@ -11,7 +11,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Request
 from roundel_contracts.requests.documents import DeleteDocument, Ingest
 from roundel_contracts.requests.graph import FindPath, GetNeighbours, SearchGraph
-from roundel_contracts.requests.memories import DeleteMemory, RecallMemories, Remember
+from roundel_contracts.requests.memories import DeleteMemory, RecallMemories, StoreMemory
 from roundel_plugins.host.context import HostContext
 from roundel_plugins.installations import SQL
 from roundel_values.json_values import digest
@@ -58,7 +58,7 @@ async def remember(context: HostContext, /, content: Json, kind: Json, tags: Jso
     context.require_write()
     new = NewMemory(content=content, kind=kind, tags=tags, metadata={"plugin": context.installation.manifest.id})
     id = memory_id(context.key_for(new.model_dump()))
-    return await _ask(context, Remember(caller=context.caller, new=new, id=id, once=True, run=context.call.run))
+    return await _ask(context, StoreMemory(caller=context.caller, new=new, id=id, once=True, run=context.call.run))
 
 
 async def recall(context: HostContext, /, query: Json, tags: Json, limit: Json) -> Json:

@@ -10,7 +10,7 @@ from roundel_contracts.base import Json, Name
 from roundel_contracts.documents import QueryText, Search
 from roundel_contracts.memories import MAX_CONTENT_CHARS, MemoryKind, MemorySearch, NewMemory, Tags, memory_id
 from roundel_contracts.requests.documents import SearchDocuments
-from roundel_contracts.requests.memories import RecallMemories, Remember
+from roundel_contracts.requests.memories import RecallMemories, StoreMemory
 from roundel_tools.pipeline.environment import environment_of
 
 Limit = Annotated[int, Field(ge=1, le=20, description="The most to give.")]
@@ -43,7 +43,7 @@ async def remember(
         raise ToolError("The content is blank. Give the text to remember.")
     caller = Caller(workspace=ctx.workspace, principal=ctx.started_by, role="member")
     new, id = NewMemory(content=content, kind=kind, tags=tags), memory_id(ctx.idempotency_key)
-    await environment_of(ctx).ask(Remember(caller=caller, new=new, id=id, run=ctx.run_id))
+    await environment_of(ctx).ask(StoreMemory(caller=caller, new=new, id=id, run=ctx.run_id))
     return f"Remembered as {id}."
 
 

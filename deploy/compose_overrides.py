@@ -35,7 +35,7 @@ _FOR_BUBBLEWRAP = {
 _AFTER_THE_DRAIN_SECONDS = 20
 
 
-def fit(
+def compose_overrides(
     base: Mapping[str, Any],
     project: Path,
     configuration: Configuration,
