@@ -14,7 +14,7 @@ def shared_postgres(tmp_path_factory):
 
 @pytest.fixture
 def own_postgres(tmp_path):
-    """For a test that stops it."""
+    """A Postgres for a test that stops it."""
     with Stack(tmp_path / "postgres", nats=False) as stack:
         yield stack.postgres
 

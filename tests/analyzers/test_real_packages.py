@@ -1,4 +1,4 @@
-"""On source distributions from PyPI, the analyzers count what their programs count when run by hand."""
+"""The analyzers count, in real source distributions, what their programs count when run by hand."""
 
 import json
 import os

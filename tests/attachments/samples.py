@@ -24,5 +24,5 @@ def pdf(name="receipt.pdf", pages=1):
 
 
 def stored(file, pages=0):
-    """As the log has it."""
+    """A file's attachment, as the log has it."""
     return file.model_dump() | {"url": AttachmentRef.to(AttachmentContent.from_url(file.url), pages).url}

@@ -116,7 +116,7 @@ def subscribers_got_the_log(ids, streams, load):
 
 
 def the_webhook_got_each_in_order(due, got):
-    """At least once, so some may come again."""
+    """Check a webhook's deliveries. Delivery is at least once, so some may come again."""
     if list(dict.fromkeys(got)) != due:
         yield f"the webhook got {len(set(got))} events, which are not the {len(due)} of the log in their order"
 

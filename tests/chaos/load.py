@@ -68,9 +68,9 @@ class Load:
         self._offered, self._over = [], threading.Event()
         self.accepted = []
         self.ballots = defaultdict(list)
-        """By review: each (decision, value) that was sent, whether or not its answer came."""
+        """Each review's (decision, value) pairs that were sent, whether or not an answer came."""
         self.confirmed = {}
-        """By review: the decision that got a 200."""
+        """Each review's decision that got a 200."""
         self.seen_of_runs, self.seen_of_log = {}, [[] for _ in self._clients]
         self.crashes = []
 

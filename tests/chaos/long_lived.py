@@ -54,7 +54,7 @@ SCHEDULE = {"name": "often", "target": "talker", "input": "Tick.", "cron": "*/3 
 
 
 def started_by_itself(log, key):
-    """By run: the `tick` or the `event` that started it."""
+    """Map each run to the `tick` or the `event` that started it."""
     return {it.stream: data["metadata"][key] for it, data in _of(log, "run.started") if key in data.get("metadata", {})}
 
 

@@ -61,7 +61,7 @@ def roundel(deploy_for_module):
 
 @pytest.fixture
 def client(roundel):
-    """In a workspace of its own, which has learnt nothing."""
+    """A client in a workspace of its own, which has learnt nothing."""
     workspace = secrets.token_hex(4)
     roundel.http.post("/v1/workspaces", json={"id": workspace})
     return Client(roundel.url, KEY, workspace)

@@ -47,7 +47,7 @@ class Model:
 
 
 def models(**settings):
-    """By default one that is never tried again, so that its failure is its step's."""
+    """The models of a run. The default one is never retried, so that its failure is its step's."""
     configs = {name: ModelConfig(provider="test", **keys) for name, keys in settings.items()}
     configs = configs or {"default": ModelConfig(provider="test", retries={"times": 0})}
     return {name: Model(card_of(name, config), config) for name, config in configs.items()}

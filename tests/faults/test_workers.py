@@ -19,7 +19,7 @@ def deployment(deploy_for_module):
 
 @pytest.fixture
 def roundel(deployment):
-    """With both workers alive."""
+    """The deployment, with both workers alive."""
     for worker in [worker.start() for worker in deployment.of("tools") if worker.popen.poll() is not None]:
         worker.ready()
     yield deployment

@@ -23,7 +23,7 @@ def files_of(framework):
 
 
 def options_for(framework, model):
-    """For a deployment."""
+    """The options of a deployment for one framework."""
     configuration = {"models": {"default": model.config(price={"input": 1, "output": 2})}, "permissions": PERMISSIONS}
     environment = QUICK | {"MODEL_URL": model.url, "ROUNDEL_IMPORT_SECONDS": "90"}
     return {"configuration": configuration, "files": files_of(framework), "environment": environment}

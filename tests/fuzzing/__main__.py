@@ -27,7 +27,7 @@ NEVER_RUN = ("http_request", "web_search", "shell", "python_repl")
 
 
 def fuzz(roundel, receiver, program, options):
-    """Whether it failed, and how often each operation gave each status."""
+    """Run Schemathesis. Returns whether it failed, and how often each operation gave each status."""
     tally = roundel.folder / "tally.json"
     command = [Path(program).resolve(), "run", f"{roundel.url}/openapi.json", "-H", f"Authorization: Bearer {KEY}"]
     command += [*OPTIONS, "--max-examples", "30"]
@@ -41,7 +41,7 @@ def fuzz(roundel, receiver, program, options):
 
 
 def provider_pages(url):
-    """Of a provider that lets a sign-in begin, and refuses each code."""
+    """The pages of an identity provider that lets a sign-in begin, and refuses each code."""
     endpoints = {f"{name}_endpoint": f"{url}/{name}" for name in ("authorization", "token", "device_authorization")}
     device = {"device_code": "d", "user_code": "u", "verification_uri": url, "expires_in": 600}
     return {

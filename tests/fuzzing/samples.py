@@ -1,4 +1,4 @@
-"""For each operation, a request that succeeds. It runs beside Schemathesis, where Roundel is not installed."""
+"""A request that succeeds for each operation. This runs beside Schemathesis, where Roundel is not installed."""
 
 import io
 import json
@@ -67,7 +67,7 @@ class Samples:
         self._send("PUT", "definitions", {"definitions": [each | {"name": name} for name, each in named.items()]})
 
     def of(self, name, route):
-        """Its path's parameters, its query and its body, about things that are made for it."""
+        """Return an operation's path parameters, query and body, about things that are made for it."""
         collection, *parameters = re.findall(r"(?<=^/v1/)[\w-]+|(?<={)\w+", route)
         values = self._path(name, collection) if parameters else ()
         values = values if isinstance(values, tuple) else (values,)

@@ -80,7 +80,7 @@ def _mixed(sample, made_up):
 
 
 def _mutated(sample, made_up):
-    """With one value, at any depth, left out or replaced."""
+    """A sample with one value, at any depth, left out or replaced."""
     sample = deepcopy(sample)
     if places := list(_places(sample)):
         holder, key = _random.choice(places)

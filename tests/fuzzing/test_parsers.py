@@ -74,7 +74,7 @@ def trees(keys, leaves):
 
 @st.composite
 def damaged(draw, content):
-    """With a few words or bytes taken out, put in or replaced."""
+    """The content with a few words or bytes taken out, put in or replaced."""
     pieces, chance = re.split(rb"(\w+)", content), draw(st.randoms(use_true_random=True))
     for _ in range(chance.randint(1, 3)):
         at = chance.randrange(len(pieces) + 1)

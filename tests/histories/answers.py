@@ -2,11 +2,11 @@
 
 LAST_PROMPTS = "SELECT stream, max(seq) FROM roundel.events WHERE type = 'model.requested' AND size > 0 GROUP BY 1"
 WORDING = ("summary", "why")
-"""Of a frame. These are for people to read, and may get better."""
+"""A frame's fields that are for people to read, and may get better."""
 
 
 def answers(roundel, paths, prompts=LAST_PROMPTS):
-    """By path: those that are given, each run's view, chain and timeline, and the prompts that the query names."""
+    """Fetch the given paths, each run's view, chain and timeline, and the prompts that the query names."""
     paths = list(paths)
     for run in roundel.client.runs.list():
         paths += [f"/v1/runs/{run.id}{part}" for part in ("", "/verify", "/timeline?limit=10000")]

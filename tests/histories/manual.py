@@ -15,7 +15,7 @@ _MENTION = re.compile(r"`(roundel(?:_\w+)?(?:\.[a-z_]+)*\.[A-Z][a-z]\w*)`")
 
 
 def shown():
-    """In full: what its examples import, and the classes that its text names with their modules."""
+    """The full names of what the manual's examples import, and of the classes that its text names."""
     found = set()
     for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
         text = page.read_text()

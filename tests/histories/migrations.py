@@ -10,7 +10,7 @@ _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--.*|\w+|\S""")
 
 
 def digests():
-    """By owner and number, as a database knows them."""
+    """The migrations' digests, by owner and number, as a database knows them."""
     owners = STORE | {service.name: service.migrations for service in load_services()}
     return {
         f"{owner}/{file.name.partition('_')[0]}": digest_of(file.read_text())

@@ -29,7 +29,7 @@ def names():
 
 
 def _client_variables():
-    """Those that making a client looks up. It sends nothing."""
+    """The variables that making a client looks up. The client sends nothing."""
     asked = []
 
     class Environment(dict):

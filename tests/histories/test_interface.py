@@ -44,7 +44,7 @@ def test_the_first_release_is_there_to_be_tested_against():
 
 @pytest.mark.parametrize("release", VERSIONS)
 def test_all_that_a_release_offered_is_still_offered(release, today):
-    """But for Python names that no manual showed, and that the changelog lists with what takes their place."""
+    """The exceptions are Python names that no manual showed, which the changelog lists with their successors."""
     changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
     broken = list(breaks(saved(release, "interface"), json.loads(today)))
     assert [each for each in broken if each not in DELIBERATE] == []

@@ -46,7 +46,7 @@ def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):
 
 
 def test_its_exports_replay_the_same(release, roundel, monkeypatch):
-    """With its own built-in tools, since some prompts list them all. `test_interface.py` holds today's to those."""
+    """Replay uses the release's built-in tools, since some prompts list them all. See `test_interface.py`."""
     built_in = [
         SimpleNamespace(
             name=name,

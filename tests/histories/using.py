@@ -20,7 +20,7 @@ MOST_SEEDS = 500
 
 
 def definitions():
-    """As files of the project, for replays to find."""
+    """The definitions as files of the project, for replays to find."""
     agents = {name: PROMPTS.get(name, f"You are {name}.") for name in (*"abx", *PROMPTS)}
     files = {f"agents/{name}.md": f"---\nmodel: cheap\n---\n{prompt}\n" for name, prompt in agents.items()}
     for name, cast in casts({"agent": "x"}).items():
@@ -141,7 +141,7 @@ def plans(roundel):
 
 
 def schedules_and_triggers(roundel):
-    """In the workspace `other`, whose limit holds a tick and an event up."""
+    """Use schedules and triggers in the workspace `other`, whose limit holds a tick and an event up."""
     client = Client(roundel.url, KEY, "other")
 
     def happens(type):

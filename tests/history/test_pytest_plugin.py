@@ -1,4 +1,4 @@
-"""As a user has it: pytest and the manual's example, in a project that `roundel init` made."""
+"""The pytest plugin as a user has it: the manual's example, in a project that `roundel init` made."""
 
 import re
 import subprocess

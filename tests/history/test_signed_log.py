@@ -30,7 +30,7 @@ def roundel(deploy_for_module):
 
 @pytest.fixture(scope="module")
 def run(roundel):
-    """It has a blob, and is signed along with others, and before the log's end."""
+    """A run that has a blob, and is signed along with others, before the log's end."""
     runs = [roundel.run(team(call("echo", value=4999), call("filler", size=70_000))) for _ in range(3)]
     checkpoint(roundel)
     roundel.run(team(call("echo")))

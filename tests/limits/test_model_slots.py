@@ -13,7 +13,7 @@ from roundel_store.migrator import migrate
 
 
 def slots_of(database=None, lease_seconds=60, **limits):
-    """With no bus, and perhaps no database: using either would fail."""
+    """Model slots with no bus, and perhaps no database: using either would fail."""
     configuration = Configuration(models={"m": {"provider": "scripted", **limits}})
     return ModelSlots(
         SimpleNamespace(

@@ -19,7 +19,7 @@ _HERE = Path(__file__).parent
 
 
 def config(provider, url, **more):
-    """For `roundel.yaml`."""
+    """The model's entry in `roundel.yaml`."""
     base_url = url if provider == "anthropic" else f"{url}/v1"
     return {"provider": provider, "base_url": base_url, "model": MODEL, "options": {"temperature": 0}, **more}
 

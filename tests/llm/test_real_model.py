@@ -27,7 +27,7 @@ def adapter_with(format, llama_url):
 
 
 def looked_up(city, arguments=None):
-    """So small a model calls a tool only after it has seen how."""
+    """An example exchange. A model this small calls a tool only after it has seen how."""
     call = ToolCall(id=f"functions.weather:{city}", name=WEATHER.name, arguments=arguments or {"city": city})
     asked, answered = UserMessage(text=f"What is the weather in {city}?"), AssistantMessage(text="It is sunny.")
     return asked, AssistantMessage(tool_calls=(call,)), ToolMessage(call_id=call.id, text="sunny"), answered

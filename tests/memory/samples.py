@@ -12,7 +12,7 @@ from fpdf import FPDF
 from roundel_memory.parsers.formats import format_of, parse
 
 LEFT, UP = "<", "^"
-"""In a table's rows: a place that the cell to the left, or the cell above, covers."""
+"""Markers in a table's rows, for a place that the cell to the left, or the cell above, covers."""
 
 
 def found(name, content):

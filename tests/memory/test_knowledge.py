@@ -60,7 +60,7 @@ def stored(roundel, text):
 
 
 def directly(roundel, work):
-    """For what only other services ask for."""
+    """Reach the memory service directly, for what only other services ask for."""
 
     async def on_its_database():
         database = Database(roundel.database_url)

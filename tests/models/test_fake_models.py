@@ -24,7 +24,7 @@ SPOILED = {
 
 
 async def statuses(format, spoil):
-    """Of a good request, and of the same one spoiled."""
+    """The statuses of a good request, and of the same one spoiled."""
     with fake(format, Says(calls=[("add", {})], signed=True), window=1000) as server:
         adapter, tools = Adapter(server.config()), [tool("add")]
         message = (await adapter.ask(tools=tools)).message

@@ -7,7 +7,7 @@ from tests.support.fake_models import KEY_VARIABLE, FakeModel
 
 @pytest.fixture(scope="package")
 def model():
-    """In Anthropic's format, which is the strictest about a conversation."""
+    """A fake model in Anthropic's format, which is the strictest about a conversation."""
     with FakeModel("anthropic", shop.answer, key="a-key-of-the-fake-model") as model:
         yield model
 

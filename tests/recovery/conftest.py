@@ -91,7 +91,7 @@ def roundel(tmp_path_factory, shared_postgres):
 
 @pytest.fixture
 def client(roundel):
-    """Of a workspace that is empty."""
+    """A client of an empty workspace."""
     workspace = roundel.client.workspaces.create(f"w{secrets.token_hex(4)}")
     client = Client(roundel.url, KEY, workspace.id, retry_seconds=0)
     client.workspace = workspace.id
@@ -99,7 +99,7 @@ def client(roundel):
 
 
 class Bank:
-    """It is down until it is brought up."""
+    """A bank that is down until a test brings it up."""
 
     def __init__(self, roundel, name):
         self.name, self._file = name, roundel.folder / f"down-{name}"

@@ -53,7 +53,7 @@ class Office:
         self.backers, self.content, self.dead, self.paid, self.cancelled = {}, {}, set(), [], False
 
     def inbox(self):
-        """From stored bytes each time, as after a restart."""
+        """The inbox, folded from stored bytes each time, as after a restart."""
         self.log += [event.data for event in self.story.log[self.read :] if event.data.TYPE.startswith("review.")]
         self.read, entries = len(self.story.log), {}
         for data in map(stored, self.log):

@@ -26,7 +26,7 @@ def status(roundel, run):
 
 
 def days_to(run, type):
-    """From its start to each event of the type, to the quarter of an hour."""
+    """The days from a run's start to each event of the type, to the quarter of an hour."""
     return [round((it.time - run.created_at) / timedelta(days=1), 2) for it in run.events() if it.type == type]
 
 

@@ -79,7 +79,7 @@ client.documents.search("tea", colection="c")  # wrong
 
 @pytest.mark.long
 def test_mypy_finds_each_mistake_and_nothing_else(tmp_path):
-    """With no settings of ours, and the package as it is installed."""
+    """mypy runs with no settings of ours, on the package as it is installed."""
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "mypy", "--strict", "program.py"]
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout

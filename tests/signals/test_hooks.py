@@ -69,7 +69,7 @@ def roundel(deploy_for_module):
 
 
 def event(id, **more):
-    """With the id in Stripe's place and in Slack's, and spaces that no serialiser would keep."""
+    """An event with the id in Stripe's place and in Slack's, and spaces that no serialiser would keep."""
     return json.dumps(
         {"object": "event", "id": id, "type": "event_callback", "event_id": id, **more}, indent=3, ensure_ascii=False
     )

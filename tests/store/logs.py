@@ -11,7 +11,7 @@ from roundel_store.migrator import migrate
 
 @asynccontextmanager
 async def opened(url):
-    """As one process would have it."""
+    """Open the log, as one process would."""
     log = Log(Database(url))
     await log.database.open()
     try:

@@ -7,7 +7,7 @@ from roundel_store.database import Database
 
 @pytest.fixture
 async def alone(database_url):
-    """With one connection."""
+    """A database with one connection."""
     database = Database(database_url, connections=1)
     await database.open()
     yield database

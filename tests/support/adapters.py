@@ -23,7 +23,7 @@ def results(message):
 
 
 def fake(format, *answers, **options):
-    """It gives these answers in turn, and then the last again."""
+    """A fake model that gives these answers in turn, and then the last again."""
     server = FakeModel(format, lambda request: answers[min(len(server.requests), len(answers)) - 1], **options)
     return server
 

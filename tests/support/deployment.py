@@ -24,11 +24,11 @@ SERVICES = ("orchestrator", "tools", "review", "gateway")
 KEY = "the-admin-key-of-the-tests"
 ENDED = ("succeeded", "failed", "cancelled")
 QUICK = {"ROUNDEL_LEASE_SECONDS": "2", "ROUNDEL_REDELIVERY_SECONDS": "1"}
-"""For tests that wait for a takeover or a redelivery."""
+"""Settings for tests that wait for a takeover or a redelivery."""
 
 
 def clean_environment(**more):
-    """With bytecode allowed, which halves the time that each process takes to start."""
+    """An environment without Roundel's settings. It allows bytecode, which halves a process's time to start."""
     unwanted = ("ROUNDEL_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)} | more
 
@@ -222,7 +222,7 @@ class Deployment:
         return until(reviews, what=f"{count} reviews are pending")
 
     def events(self, run, type=None):
-        """As they are stored, over HTTP."""
+        """Fetch a run's events over HTTP, as they are stored."""
         events, after = [], "0"
         while after:
             page = self.http.get(f"/v1/runs/{run.id}/events", params={"after": after}).json()

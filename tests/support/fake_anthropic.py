@@ -32,7 +32,7 @@ class Messages:
 
     def __init__(self):
         self._signed = {}
-        """For a call that came with thinking, the prefix that it is bound to."""
+        """The prefix that each call which came with thinking is bound to."""
 
     def error(self, refusal):
         kind = _ERRORS.get(refusal.status, "api_error" if refusal.status >= 500 else "invalid_request_error")

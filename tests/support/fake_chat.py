@@ -32,7 +32,7 @@ class ChatCompletions:
     def __init__(self):
         self._signed = set()
         self._details = {}
-        """For a call of a model with an OpenRouter name, the `reasoning_details` that must come back with it."""
+        """The `reasoning_details` that must come back with each call of a model with an OpenRouter name."""
 
     def too_long(self, tokens, window):
         message = f"This model's maximum context length is {window} tokens. However, you sent {tokens} tokens."

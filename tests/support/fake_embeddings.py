@@ -35,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def fake_embeddings(embed):
-    """Its `config` is an embedder for `roundel.yaml`. Its `refusals`, each a status and a body, are given first."""
+    """A server whose `config` is an embedder. Its `refusals`, each a status and a body, are given first."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.embed, server.refusals = embed, []
         url = f"http://127.0.0.1:{server.server_port}/v1"

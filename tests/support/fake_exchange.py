@@ -20,12 +20,12 @@ class Turn:
     """user, assistant or tool."""
     text: str = ""
     tool_calls: list = field(default_factory=list)
-    """Of (name, arguments)."""
+    """Pairs of (name, arguments)."""
     images: list = field(default_factory=list)
     files: list = field(default_factory=list)
-    """As `images`, the URL of each PDF."""
+    """The URL of each PDF."""
     signed: bool = False
-    """It came back with its reasoning, intact."""
+    """True if the message came back with its reasoning intact."""
 
 
 @dataclass
@@ -52,9 +52,9 @@ class Says:
     text: str | Iterable[str] = ""
     """An iterable may block, or be endless. It is closed when a write finds the client gone."""
     calls: Iterable = ()
-    """Of (name, arguments). Arguments that are a string are sent as they are."""
+    """Pairs of (name, arguments). Arguments that are a string are sent as they are."""
     signed: bool = False
-    """It reasons first, and demands that reasoning back."""
+    """True if the model reasons first, and demands that reasoning back."""
     cut: bool = False
     """The connection breaks before the end: inside the last call's arguments, if there are calls."""
     usage: bool = True

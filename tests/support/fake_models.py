@@ -30,16 +30,16 @@ class FakeModel(ThreadingHTTPServer):
         self.wire = FORMATS[format]()
         self.url = f"http://127.0.0.1:{self.server_port}{self.wire.BASE}"
         self.requests = []
-        """Those that reached `answer`."""
+        """The requests that reached `answer`."""
         self.refused = []
         """Why the fake itself refused each of the others."""
         self.headers = []
-        """Of both kinds."""
+        """The headers of accepted and refused requests."""
         self.connections, self.numbers = set(), itertools.count(1)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def config(self, **more):
-        """For `roundel.yaml`. If it has a key, put that in `KEY_VARIABLE`."""
+        """The model's entry in `roundel.yaml`. If it has a key, put that in `KEY_VARIABLE`."""
         key = {"api_key_env": KEY_VARIABLE} if self.key else {}
         return {"provider": self.format, "base_url": self.url, "model": self.model, **key, **more}
 

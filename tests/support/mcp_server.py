@@ -81,7 +81,7 @@ async def call_tool(ctx, params):
 
 
 def guarded(app, legacy):
-    """It wants a key. A legacy server refuses the probe for the current revision, and so keeps sessions."""
+    """Make an app want a key. A legacy server refuses the probe for the current revision, so it keeps sessions."""
 
     async def guard(scope, receive, send):
         headers, answer = dict(scope.get("headers", ())), app

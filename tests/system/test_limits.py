@@ -82,7 +82,7 @@ CHANGED = {
 
 
 def cap_memory(pid=0):
-    """On the data, since threads and shared libraries reserve addresses that they never use."""
+    """Cap a process's data segment, since threads and shared libraries reserve addresses that they never use."""
     resource.prlimit(pid, resource.RLIMIT_DATA, (MEMORY, MEMORY))
 
 

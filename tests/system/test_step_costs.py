@@ -33,7 +33,7 @@ def metered(tmp_path_factory):
 
 
 def count_a_run(deployment, counting, workload):
-    """Its counts and its seconds. Of statements, those count that come with every turn, and no rarer chore's."""
+    """Return a run's counts and seconds. Only statements that come with every turn count, and no rarer chore's."""
     began, statements, before = time.monotonic(), counting.statements(deployment), counting.counts(deployment)
     run_many(deployment, *WORKLOADS[workload], 1, runs=1)
     counts, statements = counting.counts(deployment) - before, counting.statements(deployment) - statements

@@ -21,7 +21,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def context(root):
-    """For calling a tool's function directly, as a test must that cancels it midway."""
+    """A context for calling a tool's function directly, as a test must that cancels it midway."""
 
     def context(**configured):
         environment = ToolEnvironment(Settings(project=root), Configuration(**configured))

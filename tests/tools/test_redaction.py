@@ -18,7 +18,7 @@ from tests.support.web import Site, page
 
 CARD, SSN, IBAN, EMAIL = "4111111111111111", "078-05-1120", "DE89370400440532013000", "ada@example.com"
 HEX_ID = "ab54c0dec0dec0dec0dec0dec0dec0de"
-"""It has an IBAN's check digits."""
+"""An id that happens to have an IBAN's check digits."""
 REDACT = {"fields": ["pan", "*_ssn"], "patterns": ["card", "iban", "email"]}
 
 

@@ -78,7 +78,7 @@ def roundel(deploy_for_module):
 
 
 def rests_on_the_log(roundel, run):
-    """Its writes were made once each, with the outputs and the times of its steps as they are recorded."""
+    """Check that a run's writes were made once each, with its steps' outputs and times as they are recorded."""
     run = roundel.ended(run)
     first, second, token, third = run.steps[1:5]
     logged = [first.output, second.output, second.ended_at.isoformat(), token.output, token.ended_at.isoformat()]

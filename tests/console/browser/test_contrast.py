@@ -59,7 +59,7 @@ def with_each_button_pressed(page):
 
 
 def refuse_changes(route):
-    """So that any button may be pressed. It also shows what a refusal looks like."""
+    """Refuse each change, so that any button may be pressed. This also shows what a refusal looks like."""
     if route.request.method == "GET" or route.request.url.endswith(("/search", "/recall", "/validate", "/presence")):
         return route.continue_()
     return route.fulfill(status=409, json={"detail": "Not now."})

@@ -85,7 +85,7 @@ class Release(ExitStack):
             yield secret | {"metadata": {"name": source["secretName"]}}
 
     def job(self, component):
-        """Its output, once it has succeeded."""
+        """Run a job, and return its output once it has succeeded."""
         pod = self.play(component)
         assert engine("wait", pod.container) == "0\n", log_of(pod.container)
         return log_of(pod.container)
@@ -107,7 +107,7 @@ class Pod:
         engine("start", self.container)
 
     def is_ready(self):
-        """By its readiness probe, which Podman passes over."""
+        """Run the pod's readiness probe, which Podman passes over."""
         probe = self.declared["readinessProbe"]
         if "exec" in probe:
             return not subprocess.run(

@@ -57,7 +57,7 @@ class Prometheus:
         until(lambda: self.query(f"min(timestamp(up)) > {since}"))
 
     def alerts(self):
-        """Those whose condition holds, however briefly. A busy machine alone sets off the two that are left out."""
+        """The alerts whose condition holds, however briefly. A busy machine alone sets off the two left out."""
         found = {
             (each["labels"]["alertname"], each["labels"].get("component")) for each in self.ask("alerts")["alerts"]
         }

@@ -99,7 +99,7 @@ def write(project, embedder, files=None, variables=None, **more):
 
 
 def owned(project):
-    """By somebody whom containers may run as."""
+    """Give the project an owner whom containers may run as."""
     for each in (project, *project.rglob("*")) if os.geteuid() == 0 else ():
         os.chown(each, 10001, 10001)
     return project

@@ -51,7 +51,7 @@ def log_of(container):
 
 
 class Stack(ExitStack):
-    """It has a name and a port of its own, so it touches no deployment of the user's."""
+    """A deployment with a name and a port of its own, so that it touches none of the user's."""
 
     def __init__(self, folder):
         super().__init__()
@@ -120,7 +120,7 @@ class Stack(ExitStack):
         return f"{self.name}-{service}-1"
 
     def kill(self, service):
-        """On a busy machine, Podman tires of waiting for the exit, and reports that as a failure."""
+        """Kill a service. On a busy machine, Podman stops waiting for the exit, and reports a failure."""
         subprocess.run([ENGINE, "kill", self.container(service)], capture_output=True)
         until(lambda: inspect(self.container(service))["State"]["Status"] == "exited", 90)
 

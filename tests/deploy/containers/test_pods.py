@@ -83,7 +83,7 @@ def test_with_the_bundled_servers_the_probes_pass_the_pods_are_confined_and_a_ru
 
 
 def test_in_production_a_rolling_restart_under_load_loses_nothing(values, files, tmp_path):
-    """With a Postgres and three NATS that ask for certificates."""
+    """The deployment has a Postgres and three NATS servers that ask for certificates."""
     tls, creds = servers.certificates(tmp_path / "tls", HOST), tmp_path / "user.creds"
     with (
         servers.postgres(tmp_path / "postgres", "a-password", tls=tls, host=HOST) as postgres,

@@ -1,4 +1,4 @@
-"""From the first release's image, which its own files build and start, to this one's."""
+"""An upgrade from the first release's image, which its own files build and start, to this one's."""
 
 import subprocess
 import sys
@@ -49,7 +49,7 @@ def released(stack, embedder):
 
 
 def start_beside(stack):
-    """As a rolling upgrade does: the migration, and then a new replica of each service. Gives a client of those."""
+    """Migrate and start a new replica of each service, as a rolling upgrade does. Returns a client of those."""
     stack.check_out()
     prepare(stack.root, {}, ENGINE)
     build_images(stack.engine, stack.project, "")

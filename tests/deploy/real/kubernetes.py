@@ -81,7 +81,7 @@ class Namespace:
         return {pod["metadata"]["labels"]["app.kubernetes.io/component"] for pod in self.all("pods")}
 
     def helm(self, verb, values, jobs="Succeeded"):
-        """Its exit status and output. Meanwhile each job's pod ends, as a node would report it."""
+        """Return Helm's exit status and output. Meanwhile each job's pod ends, as a node would report it."""
         (self._folder / "values.json").write_text(json.dumps(values))
         log, chart = (
             self._folder / "helm.log",

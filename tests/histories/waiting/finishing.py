@@ -4,7 +4,7 @@ from tests.support.deployment import ENDED
 from tests.support.waiting import until
 
 REPEATING = ("fork", "thread-next")
-"""These come to a payment that has been made. It is rejected, and no other run may ask about a repeat."""
+"""The runs that come to a payment already made. It is rejected, and no other run may ask about a repeat."""
 SIGNALLED = ("callback", "queued-callback")
 """Each waits for a signal whose key is its name."""
 APPROVED = ("manual", "tool_approval", "before_task", "unknown_outcome")

@@ -35,7 +35,7 @@ const resume = (...payloads) => run({
 
 @pytest.fixture(scope="module")
 def key(roundel):
-    """One that no test uses over MCP or A2A."""
+    """A key that no test uses over MCP or A2A."""
     return roundel.key("member", "ada")["key"]
 
 

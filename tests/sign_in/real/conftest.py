@@ -49,7 +49,7 @@ def browser():
 
 @pytest.fixture
 def new_page(roundel, browser):
-    """Of a new profile. An error in a script, or a breach of the console's policy, fails the test."""
+    """Pages in new profiles. An error in a script, or a breach of the console's policy, fails the test."""
     pages, mishaps = [], []
 
     def new_page():

@@ -18,7 +18,7 @@ def installed():
 
 
 class Provider:
-    """It is at `localhost`, and Roundel at 127.0.0.1, so that a browser takes them for two sites."""
+    """An identity provider at `localhost`. Roundel is at 127.0.0.1, so a browser takes them for two sites."""
 
     def __init__(self, folder, roundel_url):
         packages, environment = installed()

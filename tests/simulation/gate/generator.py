@@ -66,9 +66,9 @@ class Project:
     documents: list = field(default_factory=list)
     """The first is the target of the runs."""
     answers: dict = field(default_factory=dict)
-    """By agent, the final answers to choose from. An agent that has none answers with a token."""
+    """Each agent's final answers to choose from. An agent that has none answers with a token."""
     asks: dict = field(default_factory=dict)
-    """By tool, the policy under which its calls need approval. The other tools are allowed."""
+    """Each tool's policy, if its calls need approval. The other tools are allowed."""
     triggers: list = field(default_factory=list)
     """Each a type of event and the documents of what it starts. An event of one's run may set off the next."""
 
@@ -233,7 +233,7 @@ class Author:
         return self.chance.choices(list(weights), list(weights.values()))[0]
 
     def team(self, scope, strategy=None):
-        """With no strategy it is a run's target, which cannot be given an `input` of its own."""
+        """Make a team. With no strategy it is a run's target, which cannot be given an `input` of its own."""
         if is_target := strategy is None:
             in_order = self.habit in ("edits", "on_error") and self.odds(0.6)
             strategy = "sequential" if in_order else self.strategy()

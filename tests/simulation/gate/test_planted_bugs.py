@@ -42,7 +42,7 @@ BUGS = {
     "an adopted outcome is news": (SEAMS.CallState, "adopted", property(always(None)), NEWS, "not marked as adopted"),
 }
 LIKELY_SEEDS = (262, 220, 677, 170, 86, 76, 36)
-"""These show the rarer bugs, and are tried first. After a change to the generator the search only takes longer."""
+"""Seeds that show the rarer bugs, tried first. After a change to the generator the search only takes longer."""
 
 
 @pytest.mark.parametrize(("holder", "name", "bug", "rule", "complaint"), BUGS.values(), ids=BUGS)

@@ -8,7 +8,7 @@ FATES = (FIRED, ["ticked", "failed"], ["skipped"], ["missed"])
 
 
 def violations(history, *, first, period, overlap, calm_from, until):
-    """From `calm_from` nothing goes wrong and runs end at once, so each tick must fire."""
+    """Check a history. From `calm_from` nothing goes wrong and runs end at once, so each tick must fire."""
     period, fates, open, started = timedelta(seconds=period), defaultdict(list), set(), {}
     for each in history:
         match kind := each.type.partition(".")[2]:

@@ -11,7 +11,7 @@ from tests.simulation.schedules.world import FIRST_TICK, World
 from tests.simulation.seeds import chosen_seeds
 
 USUAL_SEEDS = [*range(1, 60), 91]
-"""In the last, an orchestrator loses its shard and regains it in the middle of a round."""
+"""The last seed has an orchestrator lose its shard and regain it in the middle of a round."""
 FEATURES = [
     *(f"schedule.{each}" for each in ("ticked", "fired", "delayed", "failed", "skipped", "missed")),
     "fenced", "answer lost", "stale projection", "crash between tick and outcome",

@@ -24,7 +24,7 @@ from roundel_store.log import Stream
 FIRST_TICK = datetime(2030, 1, 1, tzinfo=UTC)
 MOVES = 400
 CALM_SECONDS = 45
-"""At the end nothing goes wrong for so long."""
+"""How long nothing goes wrong at the end."""
 STREAM = Stream("default", stream_of("default", "often"))
 _REFUSALS = (*[(429, "overloaded")] * 3, (404, "definition_not_found"))
 
@@ -50,7 +50,7 @@ class Orchestrator:
         return self.world.now + self.skew
 
     def go_on(self):
-        """As far as its next read or write. Returns whether the round is still under way."""
+        """Run the round to its next read or write. Returns whether it is still under way."""
         if not self.round:  # A round begins by bringing the projection up to date.
             self.round, self.caught_up = self.runner._process(STREAM.name), len(self.world.events)
         self.world.clock = self.now
@@ -104,7 +104,7 @@ class Orchestrator:
         return [SimpleNamespace(head=len(world.events))]
 
     async def start(self, command, lease):
-        """As in the product, a run is on its schedule's shard, and one that exists is not started again."""
+        """Start a run as the product does: on its schedule's shard, and not again if it exists."""
         await _pause()
         world = self.world
         if not lease == self.held == world.lease:
@@ -134,7 +134,7 @@ class World:
         made = ScheduleCreated(name="often", schedule=self.schedule, created_by="ada", next_tick=FIRST_TICK)
         self.events, self.started, self.open, self.lease = [Event(made, time=self.now)], set(), [], 0
         self.history = []
-        """For the oracle: the schedule's events, and the starts and ends of runs, in their true order."""
+        """The oracle's input: the schedule's events, and the starts and ends of runs, in their true order."""
         self.orchestrators = [Orchestrator(self), Orchestrator(self)]
 
     def play(self):

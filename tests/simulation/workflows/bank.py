@@ -22,9 +22,9 @@ class Bank:
         self.adopts = chance.random() < 0.25
         """Whether people reject a repeat, so that its step goes on with the earlier result."""
         self.results = {}
-        """By idempotency key: what a call's last execution gave, or None if that failed."""
+        """What each idempotency key's last execution gave, or None if that failed."""
         self.undoings = {}
-        """By run and step: the receipt that it has tried to undo."""
+        """The receipt that each run and step has tried to undo."""
         self.never_began = set()
         """The runs and steps whose worker died before it called the tool."""
 

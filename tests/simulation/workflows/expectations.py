@@ -88,7 +88,7 @@ class Reading:
         return total
 
     def _timeout(self, body, at):
-        """Its body fails only if a review guards it, and then it is a race between that and the timeout."""
+        """A timeout's body fails only if a review guards it, and then that races the timeout."""
         inner = self._read(body, at, cut=True)
         if not inner.succeeds:
             raise Undecided

@@ -35,9 +35,9 @@ class Oracle:
         self.violations, self.reached = [], Counter()
         self.done, self.writes, self.ends, self.stopped_at = {}, {}, {}, {}
         self.leave = Counter()
-        """By call: how often a person has said that it may run again."""
+        """How often a person has said that each call may run again."""
         self.retries = Counter()
-        """By receipt: how often a person has said that its compensation may run again."""
+        """How often a person has said that each receipt's compensation may run again."""
         self.asked_about_repeats, self.has_diverged = False, False
 
     def require(self, holds, complaint):
@@ -110,7 +110,7 @@ class Oracle:
             self.require(not (missing := whole.least - done - self._reruns()), f"did not run: {dict(missing)}")
 
     def _reruns(self):
-        """With a person's leave, a fork may add a call or make one in its parent's place. A run alone may not."""
+        """A fork may add a call or make one in its parent's place, if a person agrees. A run alone may not."""
         return self.leave if len(self.done) > 1 else Counter()
 
     def _check_lineage(self):
@@ -151,7 +151,7 @@ class Oracle:
             self.require(told == undone, f"the run says that it undid {told} writes, and it undid {undone}")
 
     def _check_order(self):
-        """Of a write and a later one in its saga, however deep, the later is undone first."""
+        """Check that the later of two writes in a saga, however deep, is undone first."""
         undone = [it for it in self._undoable() if it.undoings]
         for first, second in permutations(undone, 2):
             is_one_run = len({first.run, second.run, *(it.run for it in first.undoings + second.undoings)}) == 1

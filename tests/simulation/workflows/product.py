@@ -104,7 +104,7 @@ class Worker:
         return await continue_after(call, output, seconds, self._host.run_ahead)
 
     def times_given(self, key):
-        """Of the endings that a coroutine has had."""
+        """The times of the endings that a coroutine has had."""
         return {ending.at for ending in live.instance._ended} if (live := self._host._live.get(key)) else set()
 
     async def drop_coroutines(self):

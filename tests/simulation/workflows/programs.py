@@ -109,7 +109,7 @@ class Generator:
         return self.plain_review(place)
 
     def wait(self, place):
-        """Its part runs on a timeout. One that races its timeout has none."""
+        """Make a wait, whose part runs on a timeout. A wait that races its timeout has no part."""
         how = self.chance.choice(["comes", "never", "races"])
         return Node("wait", self.name("w"), how, () if how == "races" else (self.call(place),))
 

@@ -93,7 +93,7 @@ BUGS = {
     "the same call runs once": (SEAMS.Instance, "_ask", from_a_cache, "did not run"),
 }
 LIKELY_SEEDS = (2, 6, 7, 13)
-"""These show the bugs, and are tried first. After a change to the generator the search only takes longer."""
+"""Seeds that show the bugs, tried first. After a change to the generator the search only takes longer."""
 
 
 @pytest.mark.parametrize(("holder", "name", "bug", "complaint"), BUGS.values(), ids=BUGS)

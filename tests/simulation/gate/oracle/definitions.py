@@ -42,7 +42,7 @@ def holds_a_review(member, strategy, documents, *, surely):
 
 
 def reached_from(ids, edges):
-    """These nodes, and all that the edges lead on to."""
+    """The given nodes, and all that the edges lead on to."""
     found = set(ids)
     while more := {edge["to"] for edge in edges if edge["from"] in found} - found:
         found |= more
@@ -54,6 +54,6 @@ def after(id, edges):
 
 
 def forward_edges(workflow):
-    """Those that close no loop. The generator lists each node after all that lead to it."""
+    """The edges that close no loop. The generator lists each node after all that lead to it."""
     order = [node["id"] for node in workflow["nodes"]]
     return [edge for edge in workflow["edges"] if order.index(edge["from"]) < order.index(edge["to"])]

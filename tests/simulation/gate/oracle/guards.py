@@ -52,7 +52,7 @@ def _is_before(sibling, branch):
 
 
 def _past_an_edge(node, branch):
-    """None if an edge that names this review leads to the branch, False if one may, and True if none does."""
+    """Return None if an edge that names this review leads to the branch, False if one may, True if none does."""
     if "review" not in node.member:
         return True
     workflow, id, to = branch.parent.body, node.member["id"], branch.member["id"]
@@ -118,7 +118,7 @@ def _never_asked(team, documents):
 
 
 def _was_ahead(member, team):
-    """Of a workflow's nodes that never started, some lie on branches that were dead by then."""
+    """Some of a workflow's nodes that never started lie on branches that were dead by then."""
     if team.strategy != "graph":
         return True
     stopped = [each.member.get("id") for each in team.children if _stopped_its_team(each)]

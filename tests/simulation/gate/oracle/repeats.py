@@ -40,7 +40,7 @@ class Write:
     refusals: list = field(default_factory=list)
     """The refusals of the same call that stood."""
     doubts: list = field(default_factory=list)
-    """How it would pass over an unknown outcome, if nobody were asked."""
+    """The ways in which the call would pass over an unknown outcome, if nobody were asked."""
     objections: list = field(default_factory=list)
     """The rules that executing it breaks, each with how."""
     needed_approval: bool = False

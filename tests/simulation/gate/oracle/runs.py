@@ -18,7 +18,7 @@ class Step:
     """A plugin's action is a `tool` here."""
     name: str
     member: dict
-    """As it is written in its team. An item of a `for_each` has that member without the `for_each`."""
+    """The member as its team has it. An item of a `for_each` has that member without the `for_each`."""
     body: dict
     place: object
     """Which of its team's members it is, whatever its key."""
@@ -30,9 +30,9 @@ class Step:
     given: tuple = ()
     children: list = field(default_factory=list)
     approved: bool = False
-    """It is a review member, and this attempt's question was approved."""
+    """True if the step is a review member, and this attempt's question was approved."""
     replaced: bool = False
-    """It failed, and a person gave it a result at a breakpoint."""
+    """True if the step failed, and a person gave it a result at a breakpoint."""
     had_a_result: bool = False
     """A breakpoint has shown this attempt's result."""
     interrupted: bool = False
@@ -85,9 +85,9 @@ class Run:
     steps: dict = field(default_factory=dict)
     reviews: dict = field(default_factory=dict)
     receipts: set = field(default_factory=set)
-    """Of the executions whose outcomes it has: its own, those that it inherited, and those that it took over."""
+    """The receipts of the executions whose outcomes the run has: its own, inherited, and taken over."""
     effects: set = field(default_factory=set)
-    """Of the calls that it requested, or whose requests it inherited."""
+    """The effect ids of the calls that the run requested, or whose requests it inherited."""
     edits: list = field(default_factory=list)
 
     @property
@@ -175,7 +175,7 @@ def is_a_members_question(step, review):
 
 
 def receipt_in(outcome):
-    """Of the execution that a tool's or a step's outcome tells of."""
+    """The receipt of the execution that a tool's or a step's outcome tells of."""
     said = outcome["error"]["message"] if "error" in outcome else outcome.get("result", outcome.get("output"))
     found = isinstance(said, str) and re.search(r"receipt-\d+", said)
     return found[0] if found else None
