@@ -3,7 +3,9 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
+import httptools
 import uvloop
 
 from tests.support.deployment import KEY
@@ -18,9 +20,16 @@ async def http_connection(port):
 
     async def request(line, body=""):
         writer.write(f"{line} HTTP/1.1\r\n{_HEADERS}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-        headers = (await reader.readuntil(b"\r\n\r\n")).lower()
-        content = await reader.readexactly(int(headers.partition(b"content-length:")[2].split()[0]))
-        assert headers.startswith(b"http/1.1 20"), content
+        parts, ends = [], []
+        parser = httptools.HttpResponseParser(
+            SimpleNamespace(on_body=parts.append, on_message_complete=lambda: ends.append(True))
+        )
+        while not ends:  # A large run comes in chunks.
+            data = await reader.read(1 << 16)
+            assert data, "The server closed the connection."
+            parser.feed_data(data)
+        content = b"".join(parts)
+        assert parser.get_status_code() // 100 == 2, content
         return content
 
     try:
