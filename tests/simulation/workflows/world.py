@@ -134,8 +134,11 @@ class World:
                 self.check_that_no_ending_is_left_untold(run.state.steps[parent])
 
     def check_that_no_ending_is_left_untold(self, step):
+        """Code that has returned or raised waits for nothing, though its compensations still start."""
         code = step.team and step.team.code
-        if code and code.seen < len(code.ended) and not (step.awaits("activation") or step.ended or step.interrupt):
+        if not code or step.ended or step.interrupt or (step.team.decision and step.team.decision.done):
+            return
+        if code.seen < len(code.ended) and not step.awaits("activation"):
             self.oracle.violations.append(f"{step.path} is not told of a step that has ended")
 
     def follow(self, run, event):
