@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from copy import deepcopy
@@ -16,6 +17,8 @@ from tests.fuzzing.samples import Archive, Lines, Samples
 
 GIVEN = json.loads(os.environ["FUZZING"])
 ODD = [None, True, 0, -1, 0.5, 2**31, 2**63, 1e308, "", " ", "\0", "x" * 5000, "${", "${x.y}", [], [[]], {}]
+_NOT_IN_A_HEADER = re.compile(r"[^\t\x20-\x7e\x80-\xff]")
+"""HTTP forbids these, so the server answers 400 before any route sees the request."""
 
 _random, _samples = Random(1), Samples(GIVEN["url"], GIVEN["key"], GIVEN["receiver"])
 _tally = defaultdict(Counter)
@@ -38,8 +41,8 @@ def before_call(context, case, kwargs):
             if not linked or not _tally[name]:
                 _cross(case, name, whole=not _tally[name])
         _restrain(case, name)
-    for header, value in list(case.headers.items()):  # It reuses ids from replies, which no header may be able to hold.
-        if max(str(value), default="") > "\xff":
+    for header, value in list(case.headers.items()):  # It reuses ids from replies, which may hold any character.
+        if _NOT_IN_A_HEADER.search(str(value)):
             case.headers[header] = quote(str(value))
 
 
