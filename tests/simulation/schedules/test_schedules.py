@@ -1,4 +1,4 @@
-"""Each tick starts one run, or the log says why not. The long run is `SEEDS=1-2000` with this file."""
+"""Each tick starts one run, or the log says why not. The long run is `SEEDS=1-5000` with this file."""
 
 from collections import Counter
 from itertools import count

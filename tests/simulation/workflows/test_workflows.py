@@ -1,4 +1,4 @@
-"""Random workflows run what they say, and undo what they must. The long run is `SEEDS=1-1500` with this file."""
+"""Random workflows run what they say, and undo what they must. The long run is `SEEDS=1-5000` with this file."""
 
 import ast
 from collections import Counter
@@ -10,7 +10,7 @@ from tests.simulation.seeds import chosen_seeds
 from tests.simulation.workflows.product import SEAMS
 from tests.simulation.workflows.world import World
 
-USUAL_SEEDS = [*range(1, 70), 101]
+USUAL_SEEDS = [*range(1, 71), 101]
 MOST_SEEDS = 300
 FEATURES = {
     "programs": [
