@@ -39,6 +39,8 @@ class FrameworkModel(Contract):
     provider: str
     base_url: str | None = omit_empty(None)
     max_output_tokens: int | None = omit_empty(None)
+    unlimited: bool = omit_empty(False)
+    """True if the model has no output limit of its own, and Roundel cannot add one to its requests."""
     card: ModelCard | None = omit_empty(None)
     """What Roundel knows of the model, such as its price."""
 

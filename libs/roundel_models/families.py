@@ -11,6 +11,8 @@ class Family(NamedTuple):
     lacks: tuple[Ability, ...] = ()
     reserved: int = 0
     """How many tokens of the listed context window are only for the answer, however short that is."""
+    reasons: bool = False
+    """True if the model can be billed for reasoning that its stream does not show."""
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
@@ -18,23 +20,23 @@ class Family(NamedTuple):
 
 
 _FAMILIES = {
-    r"claude-3-7": Family(64_000, ("json",)),
+    r"claude-3-7": Family(64_000, ("json",), reasons=True),
     r"claude-3-5": Family(8192, ("json",)),
     r"claude-3": Family(4096, ("json",)),
-    r"claude-opus-4[-@](0|1|2025)": Family(32_000, ("json",)),
-    r"claude-sonnet-4[-@](0|2025)": Family(64_000, ("json",)),
-    r"claude-[a-z]+-4-5": Family(64_000),
-    r"claude-[a-z]+-(4-[6-9]|5)": Family(128_000),
+    r"claude-opus-4[-@](0|1|2025)": Family(32_000, ("json",), reasons=True),
+    r"claude-sonnet-4[-@](0|2025)": Family(64_000, ("json",), reasons=True),
+    r"claude-[a-z]+-4-5": Family(64_000, reasons=True),
+    r"claude-[a-z]+-(4-[6-9]|5)": Family(128_000, reasons=True),
     r"gpt-3\.5": Family(4096, ("json", "vision")),
     r"gpt-4-turbo|gpt-4o-2024-05-13": Family(4096, ("json",)),
     r"gpt-4o|gpt-[\d.]+-chat": Family(16_384),
     r"gpt-4\.1": Family(32_768),
     r"gpt-4(-|$)": Family(4096, ("json", "vision")),
-    r"gpt-[56]": Family(128_000, reserved=128_000),
-    r"o3-mini": Family(100_000, ("vision",)),
-    r"o[134](-|$)": Family(100_000),
-    r"gemini-(2\.5|3)": Family(65_536),
-    r"gemini-4": Family(1_000_000),
+    r"gpt-[56]": Family(128_000, reserved=128_000, reasons=True),
+    r"o3-mini": Family(100_000, ("vision",), reasons=True),
+    r"o[134](-|$)": Family(100_000, reasons=True),
+    r"gemini-(2\.5|3)": Family(65_536, reasons=True),
+    r"gemini-4": Family(1_000_000, reasons=True),
     r"deepseek-(chat|reasoner|v4)": Family(None, ("json", "vision")),
     r"deepseek-flash": Family(None, ("json",)),
 }

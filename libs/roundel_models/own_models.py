@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from roundel_contracts.activations import FrameworkModel, WorkflowDecision
 from roundel_contracts.models import ModelCard, ModelConfig
+from roundel_models.families import family_of
 from roundel_models.registry import card_of
 
 
@@ -26,9 +27,15 @@ def with_cards(decision: WorkflowDecision, configs: Mapping[str, ModelConfig]) -
     commands = list(decision.commands)
     for nth, command in enumerate(commands):
         if own := command.own_model:
-            card = _card(own.name, config_of(own, configs).model_dump_json(exclude_defaults=True))
-            commands[nth] = command.model_copy(update={"own_model": own.model_copy(update={"card": card})})
+            commands[nth] = command.model_copy(update={"own_model": _described(own, configs)})
     return decision.model_copy(update={"commands": tuple(commands)})
+
+
+def _described(own: FrameworkModel, configs: Mapping[str, ModelConfig]) -> FrameworkModel:
+    """The model with its card. Hidden reasoning cannot be cut short, so without a limit it counts at its longest."""
+    card = _card(own.name, config_of(own, configs).model_dump_json(exclude_defaults=True))
+    limit = card.output_limit if own.unlimited and family_of(own.name).reasons else own.max_output_tokens
+    return own.model_copy(update={"card": card, "max_output_tokens": limit})
 
 
 @lru_cache(256)

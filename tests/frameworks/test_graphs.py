@@ -9,7 +9,7 @@ from langgraph.graph import MessagesState, StateGraph
 from roundel import WorkflowError
 from roundel.integrations.langgraph import durable
 from tests.frameworks.project import GATES, decide, did, files_of, next_review, options_for, output, task, use
-from tests.support.fake_models import Says
+from tests.support.fake_models import Raw, Says
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("afresh")
@@ -133,6 +133,32 @@ def test_a_stream_is_cut_at_what_the_budget_has_set_aside(roundel, model, monkey
     monkeypatch.setattr(model, "answer", lambda request: Says("word " * 100 for _ in range(1000)))
     run = start(roundel, "sync", budget={"usd": 0.01}).wait(60)
     assert (run.error.code, 0 < run.usage.cost_usd <= 0.01) == ("model_output_limit", True)
+
+
+def test_reasoning_that_streams_beside_the_text_counts_towards_that_cut(roundel, model, monkeypatch):
+    def chunk(delta, finish=None):
+        return {"id": "a", "model": "fake", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+    thoughts = [chunk({"role": "assistant", "reasoning_content": "hm "})] * 5000
+    used = {"prompt_tokens": 10, "completion_tokens": 5001, "total_tokens": 5011}
+    stream = [*thoughts, chunk({"content": "Yes."}, "stop") | {"usage": used}, b"data: [DONE]\n\n"]
+    monkeypatch.setattr(model, "answer", lambda request: Raw(stream))
+    run = start(roundel, "sync", budget={"usd": 0.005}).wait(60)
+    assert (run.error.code, 0 < run.usage.cost_usd <= 0.005) == ("model_output_limit", True)
+
+
+def test_hidden_reasoning_cannot_overspend_a_budget(roundel, model, monkeypatch):
+    monkeypatch.setattr(model, "model", "gpt-5")
+    monkeypatch.setattr(model, "answer", lambda request: Says("Yes.", output_tokens=request.max_tokens or 100_000))
+    refused = start(roundel, "reasoning", budget={"tokens": 50_000}).wait(60)
+    assert (refused.error.code, model.requests) == ("budget_exceeded", [])
+    assert "give gpt-5 a max_tokens" in refused.error.message
+    for name, budget in (
+        ("reasoning_briefly", {"tokens": 50_000}),
+        ("reasoning", {"tokens": 150_000}),
+        ("reasoning", None),
+    ):
+        assert output(start(roundel, name, budget=budget).wait(60))["said"][-1] == "Yes."
 
 
 def test_a_providers_error_in_a_node_is_the_runs(roundel):

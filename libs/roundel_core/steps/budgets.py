@@ -50,7 +50,8 @@ def _hold(step: Step, account: BudgetAccount, reason: str) -> Next:
 
 def _at_limit(run: RunState, step: Step, account: BudgetAccount, measure: Measure, wanted: float, now: Instant) -> Next:
     if account.budget.on_limit == "fail" or account.refused:
-        return [Event(e.StepInterrupted(cause=_exceeded(account, measure, wanted, now)), account.step)]
+        cause = _exceeded(account, measure, wanted, now, _advice(step, measure))
+        return [Event(e.StepInterrupted(cause=cause), account.step)]
     used, limit = account.used(measure, now), account.limits[measure]
     more = max(account.budget.by_measure()[measure], used + wanted - limit)
     more = round(more) if measure in ("tokens", "steps") else more
@@ -70,12 +71,20 @@ def _top_up_schema(account: BudgetAccount, measure: Measure) -> dict[str, object
     return {"type": "object", "properties": amounts, "required": [measure], "additionalProperties": False}
 
 
-def _exceeded(account: BudgetAccount, measure: Measure, wanted: float, now: Instant) -> Failure:
+def _advice(step: Step, measure: Measure) -> str:
+    """How to reserve less, if the step's model was counted at the longest answer that it can give."""
+    own = step.directives.own_model
+    if own and own.unlimited and own.max_output_tokens and measure in ("usd", "tokens"):
+        return f" Or give {own.name} a max_tokens: without one, it may write {own.max_output_tokens:,} tokens."
+    return ""
+
+
+def _exceeded(account: BudgetAccount, measure: Measure, wanted: float, now: Instant, advice: str = "") -> Failure:
     if account.is_timeout:
         message = f"{account.step} worked for {_amount(measure, account.limits[measure])}. Raise its timeout_seconds."
         return Failure(code="timeout", message=message, retryable=True)
     remedy = "A top-up was refused." if account.refused else "Raise the budget, or set its on_limit to ask."
-    return Failure(code="budget_exceeded", message=f"{_shortfall(account, measure, wanted, now)} {remedy}")
+    return Failure(code="budget_exceeded", message=f"{_shortfall(account, measure, wanted, now)} {remedy}{advice}")
 
 
 def _shortfall(account: BudgetAccount, measure: Measure, wanted: float, now: Instant) -> str:

@@ -176,7 +176,7 @@ class NodeExecution(ModelListener):
             raise _Abandoned
         self._text += [text] if text else []
         self._publish(text)
-        self._room -= size and max(1, size / BYTES_A_TOKEN)
+        self._room -= max(1, size / BYTES_A_TOKEN)  # A chunk with no text may be a token of reasoning.
         if self._room <= 0:
             raise OverflowError("The answer has reached what the budget set aside for it.")
 

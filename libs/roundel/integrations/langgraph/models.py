@@ -49,12 +49,13 @@ class ChatRequest:
 
     @cached_property
     def model(self) -> FrameworkModel:
-        given = self.serialized.get("kwargs", {})
+        given, limit = self.serialized.get("kwargs", {}), self.metadata.get("ls_max_tokens")
         return FrameworkModel(
             name=self.metadata.get("ls_model_name") or self.serialized["name"],
             provider=self.metadata.get("ls_provider") or "langchain",
             base_url=address_of(given.get("openai_api_base") or given.get("base_url")),
-            max_output_tokens=self.metadata.get("ls_max_tokens"),
+            max_output_tokens=limit,
+            unlimited=not limit,
         )
 
     @cached_property
