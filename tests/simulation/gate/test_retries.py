@@ -39,6 +39,11 @@ class Retrying(World):
 
 @pytest.mark.timeout(0)
 def test_no_retry_breaks_a_rule():
-    worlds = {seed: Retrying(seed).play() for seed in SEEDS}
-    assert {seed: world.oracle.violations[0] for seed, world in worlds.items() if world.oracle.violations} == {}
-    assert sum(len(world.retried) for world in worlds.values()) > len(SEEDS) / 2
+    violations, retries = {}, 0
+    for seed in SEEDS:
+        world = Retrying(seed).play()
+        retries += len(world.retried)
+        if world.oracle.violations:
+            violations[seed] = world.oracle.violations[0]
+    assert violations == {}
+    assert retries > len(SEEDS) / 2
