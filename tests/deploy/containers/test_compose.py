@@ -154,9 +154,12 @@ def test_a_run_that_needs_all_six_services_succeeds_and_is_one_trace(up, outside
         ours = {span.id: span for span in outside.spans if span.trace == trace}
         roots = [span.name for span in ours.values() if span.parent not in ours]
         services = {span.service.removeprefix("roundel-") for span in ours.values()}
-        return (roots, services) == (["POST /v1/runs"], set(SERVICES)) and {span.name for span in ours.values()}
+        names = {span.name for span in ours.values()}
+        return (roots, services) == (["POST /v1/runs"], set(SERVICES)) and names >= wanted
 
-    assert until(whole, 90) >= {"run desk", "chat default", "review tool_approval", "execute_tool charge"}
+    # Each container exports on its own timer, so the pool's span may come after one from every service.
+    wanted = {"run desk", "chat default", "review tool_approval", "execute_tool charge"}
+    until(whole, 90, f"one trace has all six services, and {wanted}")
     assert [line for each in OURS for line in faults_in(log_of(up.container(each)))] == []
 
 
