@@ -63,8 +63,11 @@ class Samples:
         self._http = requests.Session()
         self._http.headers["Authorization"] = f"Bearer {key}"
         named = {"helper": {"prompt": "Help."}, "waits": {"strategy": "sequential", "members": [{"review": "Well?"}]}}
-        named |= {"quick": QUICK, "hooked": WORKFLOW, "pays": PAYING}
-        self._send("PUT", "definitions", {"definitions": [each | {"name": name} for name, each in named.items()]})
+        self._named = named | {"quick": QUICK, "hooked": WORKFLOW, "pays": PAYING}
+        self._define(*self._named)
+
+    def _define(self, *names):
+        self._send("PUT", "definitions", {"definitions": [self._named[name] | {"name": name} for name in names]})
 
     def of(self, name, route):
         """Return an operation's path parameters, query and body, about things that are made for it."""
@@ -74,7 +77,9 @@ class Samples:
         return dict(zip(parameters, values, strict=True)), self._query(name), self._body(name)
 
     def used(self, name, response):
-        """A workspace holds only so many of these, and they would go on working in the background."""
+        """Delete what would go on working in the background, and put back a definition that the samples need."""
+        if name == "delete_definition" and (deleted := response.request.url.rpartition("/")[2]) in self._named:
+            self._define(deleted)
         if name == "create_webhook":
             self._send("DELETE", f"webhooks/{response.json()['id']}")
         if name == "create_schedule":
