@@ -80,7 +80,7 @@ class Samples:
         """Delete what would go on working in the background, and put back a definition that the samples need."""
         if name == "delete_definition" and (deleted := response.request.url.rpartition("/")[2]) in self._named:
             self._define(deleted)
-        if name == "create_webhook":
+        if name == "create_webhook":  # A workspace holds only so many webhooks and schedules.
             self._send("DELETE", f"webhooks/{response.json()['id']}")
         if name == "create_schedule":
             self._send("DELETE", f"schedules/{response.json()['name']}")
